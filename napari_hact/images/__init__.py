@@ -1,0 +1,1 @@
+"""Pixels with a physical size."""

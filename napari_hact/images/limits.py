@@ -1,0 +1,33 @@
+"""The inputs that are too large, too fine or too coarse to analyse."""
+
+from napari_hact.runtime.errors import InputError
+
+MIN_MPP = 0.05
+MAX_MPP = 4.0
+MAX_AREA_MM2 = 10.0
+MAX_PIXELS = 170_000_000
+MAX_VERTICES = 100_000
+
+
+def check_pixel_count(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise InputError(
+            f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS:,} pixels. "
+            "Use a smaller region."
+        )
+
+
+def check_mpp(mpp: float) -> None:
+    if not MIN_MPP <= mpp <= MAX_MPP:
+        raise InputError(
+            f"The pixel size must be between {MIN_MPP:g} and {MAX_MPP:g} µm, not {mpp:g}. "
+            "Scans at 40x are near 0.25 and at 20x near 0.5."
+        )
+
+
+def check_area(area_mm2: float) -> None:
+    if area_mm2 > MAX_AREA_MM2:
+        raise InputError(
+            f"The region spans {area_mm2:,.1f} mm², over the limit of {MAX_AREA_MM2:g} mm². "
+            "Outline a smaller one, or check the pixel size."
+        )

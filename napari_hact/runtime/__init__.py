@@ -1,0 +1,1 @@
+"""Progress and cancelling, errors, the device and weight files."""

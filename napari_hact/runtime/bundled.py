@@ -1,0 +1,9 @@
+"""What ships inside the package."""
+
+from pathlib import Path
+
+BUNDLED = Path(__file__).parents[1] / "bundled"
+SAMPLE = BUNDLED / "cmu-1-skin.ome.tif"
+DEFAULT_MODEL = "breast-hact"
+SECOND_OPINION = "breast-ms-rgcn"
+BUNDLED_MODELS = DEFAULT_MODEL, SECOND_OPINION

@@ -1,0 +1,24 @@
+"""Choosing where the networks run."""
+
+import torch
+
+from napari_hact.runtime.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """Return the named device, or for `auto` the first of CUDA, Apple's MPS and the CPU."""
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if available:
+        available.insert(0, "cuda")
+    if torch.backends.mps.is_available():
+        available.append("mps")
+    available.append("cpu")
+    if name == "auto":
+        return torch.device(available[0])
+    if name not in available:
+        raise InputError(f"There is no device '{name}' here. Choose auto, {', '.join(available)}.")
+    return torch.device(name)
+
+
+def device_of(network: torch.nn.Module) -> torch.device:
+    return next(network.parameters()).device

@@ -1,0 +1,15 @@
+"""The one callback through which long work reports, and is cancelled."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, float], None]
+"""Called with what is being done and the fraction done. It cancels by raising."""
+
+
+def silent(stage: str, fraction: float) -> None:
+    """Report to nobody."""
+
+
+def part(progress: Progress, start: float, end: float) -> Progress:
+    """Map one step's own 0 to 1 onto its share of the whole."""
+    return lambda stage, fraction: progress(stage, start + fraction * (end - start))
