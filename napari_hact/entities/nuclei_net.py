@@ -1,0 +1,50 @@
+"""A small HoVer-style network (Graham et al., 2019) on three stages of ResNet-18."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models import resnet18
+
+
+def _conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def _enlarge_onto(coarse: Tensor, fine: Tensor) -> Tensor:
+    enlarged = functional.interpolate(coarse, scale_factor=2.0)
+    return fine + enlarged[..., : fine.shape[-2], : fine.shape[-1]]
+
+
+class NucleiNet(nn.Module):
+    """Gives each pixel a nucleus logit and its vertical and horizontal place in that nucleus."""
+
+    MPP = 0.5
+    STRIDE = 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = resnet18()
+        del self.trunk.layer4, self.trunk.fc
+        self.from_16 = _conv(256, 128, kernel=1)
+        self.at_8 = _conv(128, 64)
+        self.at_4 = nn.Sequential(_conv(64, 64), _conv(64, 32))
+        self.from_stem = _conv(64, 32, kernel=1)
+        self.at_2 = nn.Sequential(_conv(32, 32), _conv(32, 32))
+        self.head = nn.Sequential(nn.Conv2d(32, 3 * 4, 3, padding=1), nn.PixelShuffle(2))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        trunk = self.trunk
+        stem = trunk.relu(trunk.bn1(trunk.conv1(images)))
+        stride_4 = trunk.layer1(trunk.maxpool(stem))
+        stride_8 = trunk.layer2(stride_4)
+        decoded = self.from_16(trunk.layer3(stride_8))
+        decoded = self.at_8(_enlarge_onto(decoded, stride_8))
+        decoded = self.at_4(_enlarge_onto(decoded, stride_4))
+        decoded = self.at_2(_enlarge_onto(decoded, self.from_stem(stem)))
+        maps: Tensor = self.head(decoded)
+        return maps[..., : images.shape[-2], : images.shape[-1]]

@@ -1,0 +1,108 @@
+"""Where the tissue is, and whether it is H&E."""
+
+import cv2
+import numpy as np
+
+from napari_hact.entities.stain import sample_pixels
+from napari_hact.images.grids import RGB, Floats, Mask
+from napari_hact.images.region import Region
+from napari_hact.runtime.errors import RefusedError
+
+MIN_TISSUE_MM2 = 0.005
+
+_MPP = 2.0
+_TEXTURE_REACH = 3
+_SPECK_UM2 = 500
+# Fat cells and lumens up to twice this wide are part of the tissue.
+_GAP_UM = 60
+_BLACK = 24
+_DARK = "This is not H&E: its background is dark, as in fluorescence."
+
+# Hues are angles of optical density: haematoxylin is near 37°, eosin 90°, blood 150°, DAB 175°.
+_H_AND_E_HUES = (28, 165)
+_EOSIN_HUES = (55, 155)
+_DAB_HUES = (165, 240)
+
+
+def find_tissue(region: Region) -> Mask:
+    """Mark the tissue within the outline, or raise `RefusedError` if the image is not H&E."""
+    image = region.at(_MPP)
+    inside = region.inside(image.shape)
+    if not inside.any():
+        return inside
+    pixels = sample_pixels(image, inside)
+    mostly_dark = bool((pixels.max(axis=1) < 40).mean() > 0.4)
+    if mostly_dark and np.percentile(pixels.min(axis=1), 99) < 120:
+        raise RefusedError(_DARK)
+    tissue = tissue_mask(image) & inside
+    if tissue.any():
+        _check_colours(sample_pixels(image, tissue), mostly_dark)
+    return tissue
+
+
+def require_area(area_mm2: float) -> None:
+    if area_mm2 == 0:
+        raise RefusedError("There is no tissue here, only glass or an even background.")
+    if area_mm2 < MIN_TISSUE_MM2:
+        raise RefusedError(
+            f"This is only {area_mm2:.4f} mm². At least {MIN_TISSUE_MM2} mm² of tissue is needed."
+        )
+
+
+def tissue_mask(image: RGB) -> Mask:
+    """Mark what has texture or a strong colour. Brightness alone cannot tell glass from tissue."""
+    window = np.ones((2 * _TEXTURE_REACH + 1,) * 2, np.uint8)
+    red, green, blue = cv2.split(cv2.blur(image, (2, 2)))
+    brightest = np.maximum(np.maximum(red, green), blue)
+    # Scanners fill what they skipped with black.
+    lit = cv2.erode(brightest, window) > _BLACK
+    palest = cv2.dilate(green, window)
+    textured = lit & (palest - cv2.erode(green, window) > 3 + palest // 50)
+    if not textured.any():
+        return textured
+    seeds = textured | (lit & (brightest - green > 50))
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(seeds.view(np.uint8))
+    seeds &= (stats[:, cv2.CC_STAT_AREA] * _MPP**2 > _SPECK_UM2)[pieces]
+    grown = _distance_to(seeds) <= _GAP_UM / _MPP
+    return _distance_to(~grown) > _GAP_UM / _MPP + _TEXTURE_REACH - 1
+
+
+def _distance_to(mask: Mask) -> Floats:
+    return np.asarray(cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5), np.float32)
+
+
+def _check_colours(pixels: RGB, mostly_dark: bool) -> None:
+    light = pixels[pixels.max(axis=1) > _BLACK] + 1.0
+    if len(light) == 0 or np.ptp(light, axis=1).max() < 3:
+        raise RefusedError("This is not H&E in colour: the image is grey.")
+    palest = np.percentile(light, 99.5, axis=0)
+    # The palest pixels are either tinted glass or pale tissue, so both readings get their chance.
+    whites = palest.clip(min=0.8 * palest.max()), np.full(3, palest.max())
+    h_and_e, eosin, dab = np.max([_stain_shares(light, white) for white in whites], axis=0)
+    if h_and_e > 0.65 and not (dab > 0.02 and eosin < 0.15):
+        return
+    if mostly_dark:
+        raise RefusedError(_DARK)
+    raise RefusedError(
+        "This is not H&E: its colours are not the pink and purple of that stain. "
+        "It may be an immunostain, another stain or a photograph."
+    )
+
+
+def _stain_shares(light: Floats, white: Floats) -> tuple[float, float, float]:
+    """The shares of the well-stained pixels that look like H&E, like eosin and like DAB."""
+    density = np.log(white / light).clip(min=0)
+    amount = np.linalg.norm(density, axis=1)
+    # The cap keeps ink and folds from deciding what counts as well stained.
+    stained = amount >= min(0.4 * np.percentile(amount, 98), 0.4)
+    commonest = np.unique(light[stained] @ [1, 2**9, 2**18], return_counts=True)[1].max()
+    if commonest > 0.2 * stained.sum():
+        return 0, 0, 0  # Flat colour is a drawing.
+    red, green, blue = density[stained].T / amount[stained].clip(min=1e-6)
+    across, up = (red - blue) / 2**0.5, (2 * green - red - blue) / 6**0.5
+    hue, chroma = np.degrees(np.arctan2(up, across)) % 360, np.hypot(across, up)
+
+    def share(hues: tuple[int, int], min_chroma: float) -> float:
+        return float(np.mean((hues[0] < hue) & (hue < hues[1]) & (chroma > min_chroma)))
+
+    return share(_H_AND_E_HUES, 0.05), share(_EOSIN_HUES, 0.15), share(_DAB_HUES, 0.15)

@@ -1,0 +1,60 @@
+"""Random changes of view and staining that leave the diagnosis alone."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from napari_hact.entities.stain import Stains, density_table
+from napari_hact.images.grids import RGB, Floats, Indices, Mask, Shape
+
+
+def class_members(labels: Sequence[int]) -> list[Indices]:
+    """The cases of each class, so that every class can be drawn equally often."""
+    return [np.flatnonzero(np.equal(labels, label)) for label in range(max(labels) + 1)]
+
+
+def log_uniform(rng: Generator, spread: float, size: int = 1) -> Floats:
+    """Factors between 1/`spread` and `spread`."""
+    return spread ** rng.uniform(-1, 1, size)
+
+
+def random_view(rng: Generator, source: Shape, size: int, zoom: float, stretch: float) -> Floats:
+    """An affine map, for `cv2.warpAffine`, onto a turned and perhaps mirrored square crop."""
+    angle = rng.uniform(0, 2 * np.pi)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn * (zoom * log_uniform(rng, stretch, 2) * [1, rng.choice([-1, 1])])
+    extent = np.array(source[::-1])
+    slack = np.maximum(extent - 0.8 * size / zoom, 0) / 2
+    centre = extent / 2 + rng.uniform(-slack, slack)
+    return np.column_stack([linear, size / 2 - linear @ centre])
+
+
+def random_blob(rng: Generator, shape: Shape, share: float) -> Mask:
+    """A smooth random shape that covers `share` of the image."""
+    field = cv2.resize(rng.normal(size=(3, 3)), shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return field >= np.quantile(field[::4, ::4], 1 - share)
+
+
+def restain(image: RGB, rng: Generator, strength: float = 1.0) -> RGB:
+    """Imitate another laboratory and scanner: stain colours and amounts, light and focus."""
+    stains = Stains().matrix
+    residual = np.cross(*stains)
+    basis = np.vstack([stains, residual / np.linalg.norm(residual)])
+    changed = basis * log_uniform(rng, 1 + 0.5 * strength, 3)[:, None]
+    changed[:2] *= log_uniform(rng, 1 + 0.25 * strength, 6).reshape(2, 3)
+    mixing = (np.linalg.inv(basis) @ changed).T * log_uniform(rng, 1 + 0.25 * strength)
+    if rng.random() < 0.25 * strength:
+        mixing += rng.random() * (mixing.mean(axis=0) - mixing)
+    table = density_table() ** log_uniform(rng, 1 + 0.2 * strength).astype(np.float32)
+    density = cv2.transform(cv2.LUT(image, table), mixing)
+    light = cv2.exp(-density) * (255 * log_uniform(rng, 1 + 0.06 * strength, 3)).astype(np.float32)
+    if rng.random() < 0.6:
+        # A negative amount sharpens.
+        blurred = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.5, 1.2))
+        amount = rng.uniform(-0.7, 1) * min(strength, 1)
+        light = cv2.addWeighted(light, 1 - amount, blurred, amount, 0)
+    if rng.random() < 0.25:
+        light += rng.standard_normal(light.shape, np.float32) * rng.uniform(0, 6 * strength)
+    return light.clip(0, 255).astype(np.uint8)

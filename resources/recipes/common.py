@@ -1,0 +1,28 @@
+"""What the recipes share: their command line and their log."""
+
+import argparse
+import time
+from pathlib import Path
+
+from napari_hact.runtime.progress import Progress
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds bach/ and nuclei/")
+    parser.add_argument("out", type=Path, help="where the weights go")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--bfloat16", action="store_true", help="faster where it is native")
+    return parser
+
+
+def log_every(seconds: float) -> Progress:
+    start = last = time.monotonic()
+
+    def log(stage: str, fraction: float) -> None:
+        nonlocal last
+        if time.monotonic() - last > seconds:
+            last = time.monotonic()
+            print(f"{(last - start) / 60:5.1f} min {fraction:6.1%}  {stage}", flush=True)
+
+    return log
