@@ -1,0 +1,1 @@
+"""From things to graphs with features."""

@@ -1,0 +1,41 @@
+"""The convolutional encoder, run once over a whole region instead of once per node."""
+
+import torch
+from torch import Tensor, nn
+from torchvision.models import resnet18
+
+from napari_hact.images.grids import RGB
+from napari_hact.images.tiling import run_tiled, tiles
+from napari_hact.runtime.device import device_of
+from napari_hact.runtime.progress import Progress, silent
+
+
+class Encoder(nn.Module):
+    """ResNet-18, giving the maps of its last three stages."""
+
+    STRIDES = (8, 16, 32)
+    WIDTHS = (128, 256, 512)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = resnet18()
+        del self.trunk.fc
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        trunk = self.trunk
+        stem = trunk.maxpool(trunk.relu(trunk.bn1(trunk.conv1(images))))
+        stride_8 = trunk.layer2(trunk.layer1(stem))
+        stride_16 = trunk.layer3(stride_8)
+        return [stride_8, stride_16, trunk.layer4(stride_16)]
+
+    @torch.no_grad()
+    def maps(self, image: RGB, progress: Progress = silent) -> list[Tensor]:
+        return run_tiled(
+            self,
+            image,
+            strides=self.STRIDES,
+            layout=tiles((image.shape[0], image.shape[1]), size=1536, halo=128, align=32),
+            device=device_of(self),
+            on_tile=lambda done: progress("Describing the tissue", done),
+        )

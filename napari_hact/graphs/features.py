@@ -1,0 +1,72 @@
+"""Graphs with features, as the networks take them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch_geometric.data import HeteroData
+
+from napari_hact.graphs.multiscale import N_SCALES, TileGrid
+from napari_hact.graphs.pooling import View, pool
+from napari_hact.graphs.structure import Footprints, Graph, Hierarchy
+from napari_hact.images.grids import Indices
+from napari_hact.runtime.settings import Settings
+
+CELL_EDGES = "cell", "near", "cell"
+TISSUE_EDGES = "tissue", "touches", "tissue"
+ASSIGNMENT = "cell", "in", "tissue"
+NEIGHBOUR_EDGES = "tile", "beside", "tile"
+SCALE_EDGES = "tile", "within", "tile"
+
+Pyramid = Sequence[Sequence[View]]
+"""The views of a region at each scale, finest first."""
+
+
+class Scale(Settings):
+    mpp: float = Field(ge=0.25, le=16)
+    views: int = Field(ge=1, le=8)
+    """How many turned and mirrored copies are encoded and averaged."""
+
+
+class FeatureSettings(Settings):
+    scales: tuple[Scale, Scale, Scale] = (
+        Scale(mpp=1, views=2),
+        Scale(mpp=2, views=8),
+        Scale(mpp=4, views=8),
+    )
+
+
+def hact_graph(hierarchy: Hierarchy, pyramid: Pyramid) -> HeteroData:
+    """Nuclei get the finest map and their shape; regions get the deepest map of every scale."""
+    cells = hierarchy.cells
+    at_centroids = Footprints(cells.positions_um, np.arange(len(cells)), len(cells))
+    looks = pool(pyramid[0], 0, at_centroids)
+    graph = HeteroData()
+    graph["cell"].x = torch.hstack([looks, looks.new_tensor(hierarchy.cell_shapes)])
+    graph["cell"].pos = looks.new_tensor(cells.positions_um)
+    graph["tissue"].x = torch.hstack([pool(v, -1, hierarchy.region_footprints) for v in pyramid])
+    graph["tissue"].pos = looks.new_tensor(hierarchy.tissue.positions_um)
+    graph["tissue"].area_um2 = looks.new_tensor(hierarchy.region_areas_um2)
+    graph[CELL_EDGES].edge_index = torch.from_numpy(_both_ways(cells))
+    graph[TISSUE_EDGES].edge_index = torch.from_numpy(_both_ways(hierarchy.tissue))
+    assigned = np.flatnonzero(hierarchy.assignment >= 0)
+    links = np.stack([assigned, hierarchy.assignment[assigned]])
+    graph[ASSIGNMENT].edge_index = torch.from_numpy(links)
+    return graph.to(looks.device)
+
+
+def multiscale_graph(grid: TileGrid, pyramid: Pyramid) -> HeteroData:
+    features = [pool(views, -1, grid.footprints(scale)) for scale, views in enumerate(pyramid)]
+    graph = HeteroData()
+    graph["tile"].x = torch.stack(features, dim=1).flatten(0, 1)
+    graph["tile"].pos = features[0].new_tensor(grid.graph.positions_um.repeat(N_SCALES, axis=0))
+    relations = {NEIGHBOUR_EDGES: grid.neighbour_edges(), SCALE_EDGES: grid.scale_edges()}
+    for kind, (edges, relation) in relations.items():
+        graph[kind].edge_index = torch.from_numpy(edges)
+        graph[kind].edge_type = torch.from_numpy(relation)
+    return graph.to(features[0].device)
+
+
+def _both_ways(graph: Graph) -> Indices:
+    return np.hstack([graph.edges, graph.edges[::-1]])

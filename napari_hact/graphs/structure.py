@@ -1,0 +1,132 @@
+"""The hierarchical cell-to-tissue graph, before any features are pooled onto it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+from scipy.spatial import KDTree
+
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.images.grids import Floats, Indices, pixel_size, resize_nearest, shape_at
+from napari_hact.images.labels import (
+    group_means,
+    labelled_pixels,
+    overlaps,
+    touching,
+    unique_pairs,
+)
+from napari_hact.runtime.settings import Settings
+
+N_SHAPE_FEATURES = 4
+_SAMPLE_SPACING_UM = 8.0
+
+
+class CellGraphSettings(Settings):
+    k: int = Field(default=5, ge=1, le=50)
+    max_length_um: float = Field(default=12.5, ge=1, le=500)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    positions_um: Floats
+    edges: Indices
+    """Two rows of node numbers. Each undirected edge stands once."""
+
+    def __len__(self) -> int:
+        return len(self.positions_um)
+
+
+@dataclass(frozen=True, eq=False)
+class Footprints:
+    """The points over which each node's features are averaged."""
+
+    points_um: Floats
+    owners: Indices
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy:
+    cells: Graph
+    tissue: Graph
+    assignment: Indices
+    """Each nucleus's tissue region, or -1 if it lies in none."""
+    cell_shapes: Floats
+    region_areas_um2: Floats
+    region_footprints: Footprints
+
+
+def build_hierarchy(
+    nuclei: Segmentation, regions: Segmentation, settings: CellGraphSettings
+) -> Hierarchy:
+    centroids = nuclei.centroids_um
+    edges = cell_edges(centroids, k=settings.k, max_length_um=settings.max_length_um)
+    footprints = _footprints(regions)
+    return Hierarchy(
+        cells=Graph(centroids, edges),
+        tissue=Graph(_inner_centres(regions, footprints), touching(regions.labels)),
+        assignment=assign(nuclei, regions),
+        cell_shapes=_shape_features(nuclei),
+        region_areas_um2=regions.areas_um2,
+        region_footprints=footprints,
+    )
+
+
+def cell_edges(centroids_um: Floats, *, k: int, max_length_um: float) -> Indices:
+    """Join each nucleus to its k nearest neighbours closer than `max_length_um`."""
+    distances, neighbours = KDTree(centroids_um).query(
+        centroids_um, k + 1, distance_upper_bound=max_length_um
+    )
+    close = distances < max_length_um
+    return unique_pairs(np.nonzero(close)[0], neighbours[close])
+
+
+def assign(nuclei: Segmentation, regions: Segmentation) -> Indices:
+    """Give each nucleus to the region that holds most of it."""
+    shape = nuclei.labels.shape[0], nuclei.labels.shape[1]
+    shared = overlaps(nuclei.labels, resize_nearest(regions.labels, shape)).tocoo()
+    assignment = np.full(len(nuclei), -1)
+    # Of the values written to one place, the last stays.
+    order = np.argsort(shared.data, kind="stable")
+    assignment[shared.row[order]] = shared.col[order]
+    return assignment
+
+
+def _shape_features(nuclei: Segmentation) -> Floats:
+    """Size, elongation, irregularity and crowding, each scaled to lie roughly within ±2."""
+    owners, pixels = labelled_pixels(nuclei.labels)
+    down, across = ((pixels + 0.5) * nuclei.pixel_size - nuclei.centroids_um[owners]).T
+    moments = np.column_stack([down**2, across**2, down * across])
+    yy, xx, xy = group_means(owners, moments, len(nuclei)).T
+    # A pixel's own spread keeps these finite for a nucleus of one pixel.
+    yy, xx = yy + nuclei.pixel_size[0] ** 2 / 12, xx + nuclei.pixel_size[1] ** 2 / 12
+    ellipse_area = 4 * np.pi * np.sqrt(yy * xx - xy**2)
+    crowd = KDTree(nuclei.centroids_um).query_ball_point(
+        nuclei.centroids_um, 20, return_length=True
+    )
+    return np.column_stack(
+        [
+            2 * np.log(nuclei.areas_um2 / 25),
+            4 * np.hypot(yy - xx, 2 * xy) / (yy + xx) - 1.5,
+            10 * np.log(ellipse_area / nuclei.areas_um2).clip(max=0.3),
+            1.5 * np.log(crowd / 7),
+        ]
+    )
+
+
+def _footprints(regions: Segmentation) -> Footprints:
+    shape = shape_at(regions.size_um, _SAMPLE_SPACING_UM)
+    owners, pixels = labelled_pixels(resize_nearest(regions.labels, shape))
+    points = (pixels + 0.5) * pixel_size(regions.size_um, shape)
+    missed = np.setdiff1d(np.arange(len(regions)), owners)
+    return Footprints(
+        np.vstack([points, regions.centroids_um[missed]]), np.append(owners, missed), len(regions)
+    )
+
+
+def _inner_centres(regions: Segmentation, footprints: Footprints) -> Floats:
+    """Put each node on its own region, which the centroid of a ring or a crescent is not."""
+    offsets = footprints.points_um - regions.centroids_um[footprints.owners]
+    order = np.argsort(np.hypot(*offsets.T), kind="stable")
+    nearest = np.unique(footprints.owners[order], return_index=True)[1]
+    return footprints.points_um[order[nearest]]
