@@ -1,0 +1,70 @@
+"""The functions that scripts call."""
+
+from collections import deque
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.analysis.pipeline import analyse
+from napari_hact.analysis.result import Analysis
+from napari_hact.analysis.stages import Stages
+from napari_hact.images.grids import Labels
+from napari_hact.images.picture import Picture
+from napari_hact.images.reading import read_picture
+from napari_hact.models.model import Model, load_model
+from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.progress import Progress, silent
+
+ImageSource = str | PathLike[str] | ArrayLike
+
+# Holding on to the last models keeps their networks loaded for the next call.
+_recent: deque[Model] = deque(maxlen=4)
+
+
+def classify(
+    image: ImageSource,
+    mpp: float | None = None,
+    *,
+    model: str | Path | Model = DEFAULT_MODEL,
+    outline: BaseGeometry | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Analysis:
+    """Classify an image file or an RGB array, or the part within `outline`.
+
+    `mpp` is micrometres per pixel and overrides the file's value. `outline` is a shapely polygon
+    in (x, y) pixels. Unusable input raises `HactError`; what is not H&E tissue is `refused`.
+    """
+    stages = Stages(_picture(image).region(mpp, outline))
+    return analyse(stages, _loaded(model, device), progress=progress)
+
+
+def segment(
+    image: ImageSource,
+    mpp: float | None = None,
+    *,
+    model: str | Path | Model = DEFAULT_MODEL,
+    device: str = "auto",
+) -> tuple[Labels, Labels]:
+    """Return the nuclei and the tissue regions as label images of the input's size."""
+    stages, model = Stages(_picture(image).region(mpp)), _loaded(model, device)
+    settings, shape = model.card.preprocessing, stages.region.shape
+    found = stages.nuclei(settings, model.nuclei), stages.regions(settings)
+    return found[0].labels_on(shape), found[1].labels_on(shape)
+
+
+def _picture(image: Any) -> Picture:
+    if isinstance(image, str | PathLike):
+        return read_picture(Path(image))
+    return Picture(image if hasattr(image, "shape") else np.asarray(image))
+
+
+def _loaded(model: str | Path | Model, device: str) -> Model:
+    if not isinstance(model, Model):
+        model = load_model(model, device)
+        _recent.append(model)
+    return model

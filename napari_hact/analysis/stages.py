@@ -1,0 +1,102 @@
+"""A region's stages, each kept until something that it depends on changes."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from napari_hact.entities.nuclei import find_nuclei
+from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.stain import StainSettings, normalise
+from napari_hact.entities.tissue import find_tissue
+from napari_hact.entities.tissue_regions import find_tissue_regions
+from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.features import Pyramid
+from napari_hact.graphs.pooling import ORIENTATIONS, encode
+from napari_hact.graphs.structure import Hierarchy, build_hierarchy
+from napari_hact.images.grids import Mask, resize_nearest
+from napari_hact.images.region import Region
+from napari_hact.models.card import Preprocessing
+from napari_hact.runtime.progress import Progress, part, silent
+
+Result = TypeVar("Result")
+
+
+class Stages:
+    """Asking for a stage runs whichever stages before it are missing or out of date."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.own_nuclei: Segmentation | None = None
+        self.own_regions: Segmentation | None = None
+        self._kept: dict[str, tuple[Hashable, Any]] = {}
+
+    def tissue(self) -> Mask:
+        return self._keep("tissue", (), lambda: find_tissue(self.region))
+
+    def tissue_mm2(self) -> float:
+        return float(self.tissue().mean() * np.prod(self.region.size_um) / 1e6)
+
+    def normalised(self, settings: StainSettings) -> Region:
+        def run() -> Region:
+            pixels = self.region.at(NucleiNet.MPP)
+            tissue = resize_nearest(self.tissue(), (pixels.shape[0], pixels.shape[1]))
+            pixels = normalise(pixels, settings, tissue)
+            if self.region.outline is not None:
+                pixels = np.where(self.region.inside(pixels.shape)[..., None], pixels, 255)
+            return replace(self.region, pixels=pixels)
+
+        return self._keep("normalised", settings, run)
+
+    def nuclei(
+        self, settings: Preprocessing, network: NucleiNet, progress: Progress = silent
+    ) -> Segmentation:
+        if self.own_nuclei is not None:
+            return self.own_nuclei
+        image = self.normalised(settings.stain)
+        return self._keep(
+            "nuclei",
+            (image, network, settings.nuclei),
+            lambda: find_nuclei(image, self.tissue(), network, settings.nuclei, progress=progress),
+        )
+
+    def regions(self, settings: Preprocessing) -> Segmentation:
+        if self.own_regions is not None:
+            return self.own_regions
+        image = self.normalised(settings.stain)
+        return self._keep(
+            "regions",
+            (image, settings.regions),
+            lambda: find_tissue_regions(image, self.tissue(), settings.regions),
+        )
+
+    def hierarchy(self, settings: Preprocessing, network: NucleiNet) -> Hierarchy:
+        inputs = self.nuclei(settings, network), self.regions(settings), settings.cells
+        return self._keep("hierarchy", inputs, lambda: build_hierarchy(*inputs))
+
+    def pyramid(
+        self, settings: Preprocessing, encoder: Encoder, progress: Progress = silent
+    ) -> Pyramid:
+        image, scales = self.normalised(settings.stain), settings.features.scales
+        return self._keep(
+            "pyramid",
+            (image, encoder, scales),
+            lambda: [
+                encode(
+                    image.at(scale.mpp),
+                    image.size_um,
+                    encoder,
+                    ORIENTATIONS[: scale.views],
+                    progress=part(progress, done / len(scales), (done + 1) / len(scales)),
+                )
+                for done, scale in enumerate(scales)
+            ],
+        )
+
+    def _keep(self, stage: str, inputs: Hashable, run: Callable[[], Result]) -> Result:
+        if stage not in self._kept or self._kept[stage][0] != inputs:
+            self._kept[stage] = inputs, run()
+        result: Result = self._kept[stage][1]
+        return result

@@ -1,0 +1,67 @@
+"""Listing the images of a batch, each under a name of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from napari_hact.images.reading import IMAGE_SUFFIXES
+from napari_hact.runtime.errors import InputError
+
+LABEL_SUFFIXES = ".nuclei.tif", ".regions.tif"
+
+
+class Input(NamedTuple):
+    path: Path
+    name: str
+    """The file's name, relative to the folder that it was found in."""
+
+
+def find_inputs(paths: Sequence[Path]) -> list[Input]:
+    names: dict[Path, str] = {}
+    for given in (Path(os.path.abspath(path)) for path in paths):
+        if given.is_dir():
+            for file in sorted(given.rglob("*")):
+                if _is_image(relative := file.relative_to(given)) and not file.is_dir():
+                    names.setdefault(file, relative.as_posix())
+        else:
+            names.setdefault(given, given.name)
+    if not names:
+        raise InputError(f"No PNG, JPEG or TIFF image is in {', '.join(map(str, paths))}.")
+    # Files that share a name take on the folders above them until they differ.
+    while clashing := [
+        file for file in _clashes(names) if len(file.parts) > _depth(names[file]) + 1
+    ]:
+        for file in clashing:
+            names[file] = "/".join(file.parts[-_depth(names[file]) - 1 :])
+    return [Input(path, name) for path, name in names.items()]
+
+
+def output_stems(inputs: Sequence[Input]) -> list[str]:
+    """Drop each name's ending, unless outputs would then overwrite each other on some disk."""
+    stems = [str(PurePosixPath(item.name).with_suffix("")) for item in inputs]
+    uses = Counter(stem.casefold() for stem in stems)
+    taken: set[str] = set()
+    for index, item in enumerate(inputs):
+        stem = stems[index] if uses[stems[index].casefold()] == 1 else item.name
+        while stem.casefold() in taken:
+            stem += "_"
+        taken.add(stem.casefold())
+        stems[index] = stem
+    return stems
+
+
+def _is_image(relative: Path) -> bool:
+    name = relative.name.lower()
+    hidden = any(part.startswith(".") for part in relative.parts)
+    return name.endswith(IMAGE_SUFFIXES) and not name.endswith(LABEL_SUFFIXES) and not hidden
+
+
+def _clashes(names: dict[Path, str]) -> list[Path]:
+    uses = Counter(names.values())
+    return [file for file, name in names.items() if uses[name] > 1]
+
+
+def _depth(name: str) -> int:
+    return name.count("/") + 1

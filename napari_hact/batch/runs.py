@@ -1,0 +1,66 @@
+"""Classifying and segmenting many images, where one bad image never stops the rest."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from napari_hact.analysis.api import segment
+from napari_hact.analysis.pipeline import analyse
+from napari_hact.analysis.stages import Stages
+from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
+from napari_hact.exchange.files import write_labels
+from napari_hact.exchange.outlines import Outline
+from napari_hact.images.picture import Picture
+from napari_hact.images.reading import read_picture
+from napari_hact.models.model import Model
+from napari_hact.runtime.errors import RefusedError, describe
+
+Row = dict[str, Any]
+
+WHOLE_IMAGE = (Outline("1", None),)
+
+
+def prediction_columns(model: Model) -> list[str]:
+    probabilities = [f"p_{name}" for name in model.card.classes]
+    counts = ["n_nuclei", "tissue_mm2"]
+    return ["image", "region", "status", "prediction", *probabilities, *counts, "model", "message"]
+
+
+def classify_all(
+    inputs: Sequence[Input], model: Model, mpp: float | None, outlines: Sequence[Outline]
+) -> Iterator[Row]:
+    for item in inputs:
+        picture: Picture | None = None
+        for outline in outlines:
+            row: Row = {"image": item.name, "region": outline.name, "model": model.card.name}
+            try:
+                picture = picture or read_picture(item.path)
+                result = analyse(
+                    Stages(picture.region(mpp, outline.geometry)), model, explain=False
+                )
+            except Exception as error:
+                yield row | {"status": "failed", "message": describe(error)}
+                continue
+            yield row | {
+                "status": result.status,
+                "prediction": result.prediction,
+                **{f"p_{name}": round(p, 8) for name, p in result.probabilities.items()},
+                "n_nuclei": result.n_nuclei,
+                "tissue_mm2": round(result.tissue_mm2, 4) or None,
+                "message": result.message,
+            }
+
+
+def segment_all(
+    inputs: Sequence[Input], model: Model, mpp: float | None, folder: Path
+) -> Iterator[Row]:
+    for item, stem in zip(inputs, output_stems(inputs), strict=True):
+        try:
+            nuclei, regions = segment(item.path, mpp, model=model)
+            for suffix, labels in zip(LABEL_SUFFIXES, (nuclei, regions), strict=True):
+                write_labels(folder / f"{stem}{suffix}", labels)
+            status, message = "ok", f"{nuclei.max():,} nuclei, {regions.max():,} tissue regions"
+        except Exception as error:
+            status = "refused" if isinstance(error, RefusedError) else "failed"
+            message = describe(error)
+        yield {"image": item.name, "status": status, "message": message}

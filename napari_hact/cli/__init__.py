@@ -1,0 +1,27 @@
+"""The `napari-hact` command. Its modules import torch and napari only when a command runs."""
+
+import sys
+
+import typer
+
+from napari_hact.cli.classify import classify
+from napari_hact.cli.segment import segment
+from napari_hact.cli.view import view
+from napari_hact.runtime.errors import HactError, describe
+
+app = typer.Typer(
+    help="Classify H&E regions from their cell and tissue graphs. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (view, segment, classify):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="napari-hact")
+    except (HactError, OSError) as error:
+        typer.echo(f"Error: {describe(error)}", err=True)
+        sys.exit(2)

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, Report
+from napari_hact.runtime.bundled import DEFAULT_MODEL
+
+
+def classify(
+    inputs: Inputs,
+    out: Out,
+    mpp: Mpp = None,
+    model: ModelName = DEFAULT_MODEL,
+    roi: Annotated[Path | None, typer.Option(help="GeoJSON outlines, in pixels.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Classify images, or outlined regions of them, and write predictions.csv."""
+    from napari_hact.batch.inputs import find_inputs
+    from napari_hact.batch.runs import WHOLE_IMAGE, classify_all, prediction_columns
+    from napari_hact.exchange.files import write_table
+    from napari_hact.exchange.outlines import read_outlines
+    from napari_hact.models.model import load_model
+
+    images = find_inputs(inputs)
+    outlines = read_outlines(roi) if roi else WHOLE_IMAGE
+    loaded = load_model(model, device)
+    report = Report(len(images) * len(outlines))
+    rows = report.echo(classify_all(images, loaded, mpp, outlines))
+    write_table(out / "predictions.csv", prediction_columns(loaded), rows)
+    typer.echo(f"Wrote {out / 'predictions.csv'}")
+    report.exit()

@@ -1,0 +1,14 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def view(
+    image: Annotated[Path | None, typer.Argument(help="A PNG, JPEG or TIFF image.")] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Open the bundled skin image.")] = False,
+) -> None:
+    """Open napari with the Review dock."""
+    from napari_hact.viewer.launch import launch
+
+    launch(image, sample=sample)

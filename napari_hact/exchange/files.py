@@ -1,0 +1,42 @@
+"""Writing results so that a failure leaves earlier ones whole."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import tifffile
+
+from napari_hact.images.grids import Labels
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write rows as they come. Text that a spreadsheet would run gets a leading apostrophe."""
+    with (
+        _replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        for row in rows:
+            writer.writerow({column: _inert(value) for column, value in row.items()})
+            file.flush()
+
+
+def write_labels(path: Path, labels: Labels) -> None:
+    with _replacing(path) as draft:
+        tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib", metadata=None)
+
+
+def _inert(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.partial")
+    yield draft
+    draft.replace(path)
