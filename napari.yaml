@@ -1,0 +1,24 @@
+name: napari-hact
+display_name: HACT
+visibility: public
+categories: ["Segmentation", "Measurement"]
+contributions:
+  commands:
+    - id: napari-hact.review
+      title: Classify an H&E region
+      python_name: napari_hact.viewer.review.dock:ReviewDock
+    - id: napari-hact.pipeline
+      title: Run the stages one at a time
+      python_name: napari_hact.viewer.pipeline.dock:PipelineDock
+    - id: napari-hact.sample
+      title: Open the sample
+      python_name: napari_hact.viewer.opening:sample_layers
+  widgets:
+    - command: napari-hact.review
+      display_name: Review
+    - command: napari-hact.pipeline
+      display_name: Pipeline
+  sample_data:
+    - command: napari-hact.sample
+      key: skin
+      display_name: H&E skin (CMU-1)

@@ -1,0 +1,142 @@
+"""Results as plain layer data. This runs in the worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+
+from napari_hact.images.grids import Floats, Labels, resize, shape_at
+from napari_hact.images.region import Region
+from napari_hact.viewer import catalogue
+from napari_hact.viewer.catalogue import Toggle
+from napari_hact.viewer.placement import grid_to_image, micrometres_to_image, transformed
+
+if TYPE_CHECKING:
+    from napari_hact.entities.segmentation import Segmentation
+    from napari_hact.graphs.multiscale import TileGrid
+    from napari_hact.graphs.structure import Graph, Hierarchy
+    from napari_hact.models.evidence import Evidence
+
+_GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
+_BLUE, _SKY, _NAVY = "#0057e7", "#40d8ff", "#002b49"
+_ATTENTION_MPP = 4.0
+SELECTION = "Selected region"
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    name: str
+    toggle: Toggle | None
+    kind: str
+    data: Any
+    to_image: Floats
+    style: dict[str, Any]
+
+
+def normalised(region: Region, image: Region) -> list[Drawing]:
+    return [_raster(catalogue.NORMALISED, "image", image.pixels.copy(), region, rgb=True)]
+
+
+def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
+    return [_outlines(catalogue.NUCLEI, found, region, _GREEN)]
+
+
+def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:
+    return [_outlines(catalogue.REGIONS, found, region, _NAVY)]
+
+
+def graphs(region: Region, hierarchy: Hierarchy) -> list[Drawing]:
+    cells, tissue, assigned = hierarchy.cells, hierarchy.tissue, hierarchy.assignment >= 0
+    links = cells.positions_um[assigned], tissue.positions_um[hierarchy.assignment[assigned]]
+    return [
+        _lines(catalogue.ASSIGNMENT, *links, region, _ORANGE, width_um=0.6),
+        *_graph(catalogue.CELL_GRAPH, cells, region, _YELLOW, width_um=0.9),
+        *_graph(catalogue.TISSUE_GRAPH, tissue, region, _BLUE, width_um=1.6),
+    ]
+
+
+def evidence(
+    region: Region, found: Segmentation, regions: Segmentation, values: Evidence
+) -> list[Drawing]:
+    return [
+        _heatmap(catalogue.EVIDENCE, _painted(regions.labels, values.regions), region, 0.55),
+        _heatmap(catalogue.NUCLEAR_EVIDENCE, _painted(found.labels, values.nuclei), region, 1.0),
+    ]
+
+
+def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawing]:
+    shape = shape_at(region.size_um, _ATTENTION_MPP)
+    heat = resize(_painted(tiles.labels, attention / attention.max()), shape)
+    heat = cv2.GaussianBlur(heat, (0, 0), 0.3 * tiles.tile_um / _ATTENTION_MPP)
+    heat = cv2.convertScaleAbs(heat, alpha=255 / heat.max()) * region.inside(shape)
+    # A tile's three magnifications share one place, so they are fanned out around it.
+    fan = np.array([(-1.0, 0.2), (0.9, -1.0), (0.3, 1.0)]) * tiles.tile_um / 8
+    places = (tiles.graph.positions_um[:, None] + fan).reshape(-1, 2)
+    (beside, scale), (within, _) = tiles.neighbour_edges(), tiles.scale_edges()
+    edges = np.hstack([beside, within])
+    palette = np.array([_YELLOW, _SKY, _BLUE, _NAVY])
+    colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]].tolist()
+    starts, ends = places[edges[:, edges[0] < edges[1]]]
+    return [
+        _heatmap(catalogue.ATTENTION, heat, region, 0.55),
+        _lines(catalogue.MULTISCALE_GRAPH, starts, ends, region, colours, width_um=1.6),
+    ]
+
+
+def selection(
+    region: Region, found: Segmentation, regions: Segmentation, hierarchy: Hierarchy, index: int
+) -> Drawing:
+    """One tissue region, veiled in blue, with its nuclei in yellow."""
+    shape = found.labels.shape[0], found.labels.shape[1]
+    marks = resize((regions.labels == index + 1).view(np.uint8), shape)
+    marks[np.append(False, hierarchy.assignment == index)[found.labels]] = 2
+    style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}, "opacity": 0.9}
+    return Drawing(SELECTION, None, "labels", marks, grid_to_image(region, shape), style)
+
+
+def _painted(labels: Labels, values: Floats) -> Any:
+    return np.append(0, np.round(255 * values)).astype(np.uint8)[labels]
+
+
+def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) -> Drawing:
+    return Drawing(toggle.name, toggle, kind, data, grid_to_image(region, data.shape), style)
+
+
+def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float) -> Drawing:
+    colormap = {"colors": catalogue.HEAT, "name": "evidence"}
+    style = {"colormap": colormap, "contrast_limits": (0, 255), "opacity": opacity, "rgb": False}
+    return _raster(toggle, "image", heat, region, **style)
+
+
+def _outlines(toggle: Toggle, found: Segmentation, region: Region, colour: str) -> Drawing:
+    style = {"colormap": ["transparent", colour], "contour": 1, "opacity": 1.0}
+    return _raster(toggle, "labels", found.labels.copy(), region, **style)
+
+
+def _graph(
+    toggle: Toggle, graph: Graph, region: Region, colour: str, width_um: float
+) -> list[Drawing]:
+    points = transformed(micrometres_to_image(region), graph.positions_um)
+    style = {"face_color": colour, "border_width": 0, "size": 3.5 * width_um / region.mpp}
+    starts, ends = graph.positions_um[graph.edges]
+    return [
+        _lines(toggle, starts, ends, region, colour, width_um),
+        Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style),
+    ]
+
+
+def _lines(
+    toggle: Toggle, starts_um: Floats, ends_um: Floats, region: Region, colour: Any, width_um: float
+) -> Drawing:
+    starts, ends = (transformed(micrometres_to_image(region), um) for um in (starts_um, ends_um))
+    style = {
+        "edge_color": colour,
+        "edge_width": width_um / region.mpp,
+        "vector_style": "line",
+        "opacity": 0.9,
+    }
+    vectors = np.stack([starts, ends - starts], axis=1)
+    return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style)

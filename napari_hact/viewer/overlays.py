@@ -1,0 +1,144 @@
+"""The layers that show results. Only the main thread comes here."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from napari.layers import Image, Labels, Layer
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_hact.viewer.catalogue import EVIDENCE, TOGGLES, Toggle
+from napari_hact.viewer.drawing import Drawing
+from napari_hact.viewer.placement import placement
+
+_OVERLAY = "napari-hact overlay"
+_MOVES = "scale", "translate", "rotate", "shear", "affine", "units"
+
+
+def is_overlay(layer: Layer) -> bool:
+    return _OVERLAY in layer.metadata
+
+
+class Overlays(QObject):
+    """Adds and removes one layer for each turn of the event loop, so the window stays alive."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._image: Image | None = None
+        self._shown = {EVIDENCE}
+        self._opacity = 1.0
+        self._steps: deque[Callable[[], None]] = deque()
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._step)
+        viewer.layers.events.removed.connect(self._on_removed)
+
+    @property
+    def settled(self) -> bool:
+        return not self._steps
+
+    def layers(self, toggle: Toggle | None = None) -> list[Layer]:
+        ours = filter(is_overlay, self._viewer.layers)
+        return [layer for layer in ours if toggle in (None, layer.metadata[_OVERLAY]["toggle"])]
+
+    def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
+        """Add layers, each in place of the one that has its name."""
+        self._image = image
+        for move in _MOVES:
+            getattr(image.events, move).connect(self._follow_image)
+        self._queue(partial(self._add, drawing) for drawing in drawings)
+
+    def clear(self) -> None:
+        self._steps.clear()
+        self._queue(partial(self._remove, layer) for layer in reversed(self.layers()))
+
+    def erase(self, name: str) -> None:
+        self._queue([partial(self._remove_named, name)])
+
+    def stop(self) -> None:
+        self._steps.clear()
+
+    def is_shown(self, toggle: Toggle) -> bool:
+        return any(layer.visible for layer in self.layers(toggle))
+
+    def set_shown(self, toggle: Toggle, shown: bool) -> None:
+        self._shown = self._shown | {toggle} if shown else self._shown - {toggle}
+        for layer in self.layers(toggle):
+            layer.visible = shown
+
+    def set_opacity(self, factor: float) -> None:
+        self._opacity = factor
+        for layer in self.layers():
+            layer.opacity = min(1.0, factor * layer.metadata[_OVERLAY]["opacity"])
+
+    def _queue(self, steps: Iterable[Callable[[], None]]) -> None:
+        self._steps.extend(steps)
+        self._timer.start(1)
+
+    def _step(self) -> None:
+        if self._steps:
+            self._steps.popleft()()
+        else:
+            self._timer.stop()
+        self.changed.emit()
+
+    def _add(self, drawing: Drawing) -> None:
+        layers = self._viewer.layers
+        if self._image not in layers:
+            return
+        self._remove_named(drawing.name)
+        style = dict(drawing.style)
+        contour, opacity = style.pop("contour", 0), style.pop("opacity", 1.0)
+        rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
+        record = {"name": drawing.name, "toggle": drawing.toggle, "to_image": drawing.to_image}
+        style |= placement(self._image, drawing.to_image) | {
+            "name": drawing.name,
+            "visible": drawing.toggle is None or drawing.toggle in self._shown,
+            "opacity": min(1.0, opacity * self._opacity),
+            "metadata": {_OVERLAY: record | {"opacity": opacity, "rank": rank}},
+        }
+        layer = Layer.create(drawing.data, style, drawing.kind)
+        if isinstance(layer, Labels):
+            layer.contour = contour
+            layer.events.paint.connect(self._hand_over)
+        layer.events.visible.connect(self._on_visibility)
+        above = [other for other in self.layers() if other.metadata[_OVERLAY]["rank"] > rank]
+        active = layers.selection.active
+        layers.insert(layers.index(above[0]) if above else len(layers), layer)
+        layers.selection.active = active or self._image
+
+    def _remove(self, layer: Layer) -> None:
+        if layer in self.layers():
+            self._viewer.layers.remove(layer)
+
+    def _remove_named(self, name: str) -> None:
+        for layer in self.layers():
+            if layer.metadata[_OVERLAY]["name"] == name:
+                self._remove(layer)
+
+    def _hand_over(self, event: Any) -> None:
+        """A layer that the user has painted on is theirs, and is never replaced."""
+        if record := event.source.metadata.pop(_OVERLAY, None):
+            event.source.name = f"{record['name']} (edited)"
+            self.changed.emit()
+
+    def _follow_image(self, _: Any) -> None:
+        for layer in self.layers():
+            for name, value in placement(self._image, layer.metadata[_OVERLAY]["to_image"]).items():
+                setattr(layer, name, value)
+
+    def _on_visibility(self, event: Any) -> None:
+        layer = event.source
+        if is_overlay(layer) and (toggle := layer.metadata[_OVERLAY]["toggle"]):
+            self._shown = self._shown | {toggle} if layer.visible else self._shown - {toggle}
+            self.changed.emit()
+
+    def _on_removed(self, event: Any) -> None:
+        if event.value is self._image:
+            self._image = None
+            self.clear()
+        self.changed.emit()

@@ -1,0 +1,1 @@
+"""The Pipeline dock, for those who want each stage and its settings."""

@@ -1,0 +1,140 @@
+"""Each stage on its own, with its settings."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from magicgui.widgets import ComboBox, Container, FileEdit, FloatSpinBox, PushButton, SpinBox
+from napari.layers import Image, Labels
+from qtpy.QtWidgets import QWidget
+
+from napari_hact.models.card import Preprocessing
+from napari_hact.runtime.errors import HactError
+from napari_hact.viewer import catalogue
+from napari_hact.viewer.overlays import is_overlay
+from napari_hact.viewer.picker import ImagePicker
+from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
+from napari_hact.viewer.session import Clickable, session_of
+from napari_hact.viewer.widgets import Activity, fill_with_column, say, text_label
+from napari_hact.viewer.worker import Runner
+
+_NUMBERS = {
+    ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
+    ("nuclei", "threshold"): ("Threshold", "Lower finds fainter nuclei.", 0.05),
+    ("regions", "superpixel_um"): ("Superpixel (µm)", "The width of a region before merging.", 2),
+    ("regions", "compactness"): ("Compactness", "Higher gives squarer superpixels.", 5),
+    ("regions", "merge_below"): ("Merge below", "Higher merges less similar neighbours.", 0.01),
+    ("regions", "max_area_um2"): ("Largest (µm²)", "Regions do not merge past this.", 1000),
+    ("cells", "k"): ("Neighbours", "How many of its nearest nuclei each is joined to.", 1),
+    ("cells", "max_length_um"): ("Longest edge (µm)", "Nuclei further apart are not joined.", 2.5),
+}
+_STAGES = {
+    Stage.STAIN: ("stain", "Normalise stain", [catalogue.NORMALISED]),
+    Stage.NUCLEI: ("nuclei", "Find nuclei", [catalogue.NUCLEI]),
+    Stage.REGIONS: ("regions", "Find tissue regions", [catalogue.REGIONS]),
+    Stage.GRAPHS: ("cells", "Build graphs", [catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH]),
+}
+
+
+class PipelineDock(QWidget):
+    def __init__(self, viewer: "napari.viewer.Viewer") -> None:
+        super().__init__()
+        self.session = session_of(viewer)
+        self.runner = Runner(self)
+        self.picker = ImagePicker(self.session, self.runner)
+        self.activity = Activity(self.runner)
+        self.summary = text_label()
+        self.method = ComboBox(
+            label="Method",
+            choices=[("Macenko", "macenko"), ("Vahadane", "vahadane"), ("None", "none")],
+            tooltip="How the two stains are told apart.",
+        )
+        self.reference = FileEdit(
+            label="Reference", tooltip="An H&E image whose colours to match. Empty: standard ones."
+        )
+        self.reference.choose_btn.text = "Choose…"
+        self.own_nuclei = self._labels_choice("Nuclei from")
+        self.own_regions = self._labels_choice("Regions from")
+        self.numbers = {key: _number(*key, *look) for key, look in _NUMBERS.items()}
+        self.buttons: dict[Stage, PushButton] = {}
+        leading = {
+            Stage.STAIN: [self.method, self.reference],
+            Stage.NUCLEI: [self.own_nuclei],
+            Stage.REGIONS: [self.own_regions],
+        }
+        self._form = Container()
+        self._form.margins = 0, 0, 0, 0
+        self._form.native.layout().setSpacing(3)
+        for stage, (group, text, _) in _STAGES.items():
+            run = self.buttons[stage] = PushButton(text=f"{stage.value}. {text}")
+            run.tooltip = "Run this stage, and any that it needs, on the outline or the image."
+            run.changed.connect(partial(self.run, stage))
+            numbers = [widget for key, widget in self.numbers.items() if key[0] == group]
+            self._form.extend([*leading.get(stage, []), *numbers, run])
+        notice = text_label("color: gray;")
+        notice.setText("Classify in Review uses your Labels layers, but the model's own settings.")
+        fill_with_column(self, self.picker, self._form.native, self.activity, self.summary, notice)
+
+        self._share_labels()
+        self.session.superseded.connect(self._forget)
+        self.session.overlays.changed.connect(self._list_labels)
+        self.session.viewer.layers.events.inserted.connect(self._list_labels)
+        self.picker.changed.connect(self.session.reset)
+
+    def settings(self) -> Preprocessing:
+        groups: dict[str, dict[str, Any]] = {"stain": {"method": self.method.value}}
+        for (group, field), widget in self.numbers.items():
+            groups.setdefault(group, {})[field] = widget.value
+        return Preprocessing.model_validate(groups)
+
+    def run(self, stage: Stage, *_: Any) -> None:
+        image, reference = self.picker.image, self.reference.line_edit.value.strip()
+        try:
+            if not self.picker.take_typed_mpp():
+                return
+            prepare = self.session.begin(image)
+        except HactError as error:
+            self.activity.complain(str(error))
+            return
+        path = Path(reference) if reference else None
+        work = partial(run_stage, stage, self.settings(), path, prepare)
+        self.runner.start(work, partial(self._show, image, stage))
+
+    def _show(self, image: Image, stage: Stage, outcome: Outcome) -> None:
+        for toggle in catalogue.TOGGLES:
+            if toggle is not catalogue.EVIDENCE:
+                self.session.overlays.set_shown(toggle, toggle in _STAGES[stage][2])
+        self.session.overlays.draw(image, outcome.drawings)
+        self.session.clickable = Clickable(image, *outcome.graphs) if outcome.graphs else None
+        say(self.summary, outcome.summary)
+
+    def _forget(self) -> None:
+        self.runner.cancel()
+        say(self.summary, "")
+
+    def _labels_choice(self, label: str) -> ComboBox:
+        def choices(_: ComboBox) -> list[tuple[str, Any]]:
+            layers = (each for each in self.session.viewer.layers if isinstance(each, Labels))
+            return [("Automatic", ""), *((x.name, x) for x in layers if not is_overlay(x))]
+
+        made = ComboBox(label=label, choices=choices, tooltip="Or a Labels layer of your own.")
+        made.changed.connect(self._share_labels)
+        return made
+
+    def _list_labels(self, _: Any = None) -> None:
+        self.own_nuclei.reset_choices()
+        self.own_regions.reset_choices()
+
+    def _share_labels(self) -> None:
+        self.session.own_nuclei = self.own_nuclei.value or None
+        self.session.own_regions = self.own_regions.value or None
+
+
+def _number(group: str, field: str, label: str, tooltip: str, step: float) -> Any:
+    """A spin box with the default and the range of the setting itself."""
+    defaults = getattr(Preprocessing(), group)
+    schema = defaults.model_json_schema()["properties"][field]
+    kind = SpinBox if schema["type"] == "integer" else FloatSpinBox
+    limits = {"min": schema["minimum"], "max": schema["maximum"], "step": step}
+    return kind(value=getattr(defaults, field), label=label, tooltip=tooltip, **limits)

@@ -1,0 +1,69 @@
+"""What the Pipeline dock has the worker do."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from napari_hact.analysis.stages import Stages
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.stain import reference_stains
+from napari_hact.graphs.structure import Hierarchy
+from napari_hact.images.reading import read_picture
+from napari_hact.images.region import Region
+from napari_hact.models.card import Preprocessing
+from napari_hact.models.model import load_model
+from napari_hact.runtime.progress import Progress
+from napari_hact.viewer import drawing
+from napari_hact.viewer.drawing import Drawing
+
+
+class Stage(IntEnum):
+    STAIN = 1
+    NUCLEI = 2
+    REGIONS = 3
+    GRAPHS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    summary: str
+    drawings: list[Drawing]
+    graphs: tuple[Region, Segmentation, Segmentation, Hierarchy] | None = None
+
+
+def run_stage(
+    stage: Stage,
+    settings: Preprocessing,
+    reference: Path | None,
+    prepare: Callable[[], Stages],
+    progress: Progress,
+) -> Iterator[Outcome]:
+    """Run one stage, and draw it with the stages that it rests on."""
+    stages = prepare()
+    region = stages.region
+    progress("Normalising the stain", 0)
+    if reference is not None:
+        target = reference_stains(read_picture(reference).pixels, settings.stain.method)
+        stain = settings.stain.model_copy(update={"target": target})
+        settings = settings.model_copy(update={"stain": stain})
+    drawings = drawing.normalised(region, stages.normalised(settings.stain))
+    facts, graphs = [f"{stages.tissue_mm2():.2g} mm² of tissue"], None
+    if stage in (Stage.NUCLEI, Stage.GRAPHS):
+        network = load_model().nuclei
+        nuclei = stages.nuclei(settings, network, progress)
+        drawings += drawing.nuclei(region, nuclei)
+        facts.append(f"{len(nuclei):,} nuclei")
+    if stage in (Stage.REGIONS, Stage.GRAPHS):
+        progress("Finding tissue regions", 0.8)
+        regions = stages.regions(settings)
+        drawings += drawing.tissue_regions(region, regions)
+        facts.append(f"{len(regions):,} regions")
+    if stage is Stage.GRAPHS:
+        progress("Building the graphs", 0.9)
+        hierarchy = stages.hierarchy(settings, network)
+        drawings += drawing.graphs(region, hierarchy)
+        facts.append(f"{hierarchy.cells.edges.shape[1]:,} cell edges")
+        facts.append(f"{hierarchy.tissue.edges.shape[1]:,} tissue edges")
+        graphs = region, nuclei, regions, hierarchy
+    yield Outcome(" · ".join(facts), drawings, graphs)

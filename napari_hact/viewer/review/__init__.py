@@ -1,0 +1,1 @@
+"""The Review dock, for pathologists."""

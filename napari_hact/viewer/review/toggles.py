@@ -1,0 +1,44 @@
+"""Switching the overlays on and off."""
+
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QShortcut, QSlider, QWidget
+
+from napari_hact.viewer.catalogue import TOGGLES, Toggle
+from napari_hact.viewer.overlays import Overlays
+from napari_hact.viewer.widgets import row
+
+
+class Toggles(QWidget):
+    def __init__(self, overlays: Overlays) -> None:
+        super().__init__()
+        self._overlays = overlays
+        self.boxes: dict[Toggle, QCheckBox] = {}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(2)
+        # In the order of the number keys, where 0 is last.
+        ordered = sorted(TOGGLES, key=lambda toggle: int(toggle.key[-1]) or 10)
+        for index, toggle in enumerate(ordered):
+            box = self.boxes[toggle] = QCheckBox(toggle.name)
+            box.setToolTip(f"{toggle.tip} ({toggle.key})")
+            box.toggled.connect(partial(overlays.set_shown, toggle))
+            QShortcut(QKeySequence(toggle.key), self).activated.connect(box.click)
+            grid.addWidget(box, *divmod(index, 2))
+        self.opacity = QSlider(Qt.Orientation.Horizontal)
+        self.opacity.setToolTip("How strongly the overlays cover the tissue.")
+        self.opacity.setRange(10, 150)
+        self.opacity.setValue(100)
+        self.opacity.valueChanged.connect(lambda percent: overlays.set_opacity(percent / 100))
+        grid.addWidget(row(QLabel("Opacity"), self.opacity, stretch=1), grid.rowCount(), 0, 1, 2)
+        overlays.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        for toggle, box in self.boxes.items():
+            box.blockSignals(True)
+            box.setEnabled(bool(self._overlays.layers(toggle)))
+            box.setChecked(self._overlays.is_shown(toggle))
+            box.blockSignals(False)
