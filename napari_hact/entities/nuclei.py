@@ -1,22 +1,22 @@
 """Finding nuclei: the network's maps, then a watershed."""
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
-import torch
 from pydantic import Field
 from skimage.segmentation import watershed
 
-from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.images.grids import RGB, Floats, Labels, Mask, resize_nearest
+from napari_hact.images.grids import Floats, Labels, Mask, resize_nearest
 from napari_hact.images.labels import keep_labels, pixel_counts
 from napari_hact.images.region import Region
-from napari_hact.images.tiling import run_tiled, tiles
-from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.settings import Settings
 
-_HALO = 48
+if TYPE_CHECKING:
+    from napari_hact.entities.nuclei_net import NucleiNet
+
 _MIN_MARKER_PIXELS = 6
 _MAX_MARKER_EDGE = 0.005
 
@@ -29,34 +29,18 @@ class NucleiSettings(Settings):
 def find_nuclei(
     region: Region,
     tissue: Mask,
-    network: NucleiNet,
+    network: "NucleiNet",
     settings: NucleiSettings,
     *,
     progress: Progress = silent,
 ) -> Segmentation:
-    logit, vertical, horizontal = hover_maps(region.at(network.MPP), network, progress=progress)
+    logit, vertical, horizontal = network.maps(region.at(network.MPP), progress)
     logit -= np.log(settings.threshold / (1 - settings.threshold))
-    probability = torch.from_numpy(logit).sigmoid_().mul_(255).round_().byte().numpy()
+    probability = np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
     labels = split_nuclei(probability >= 128, vertical, horizontal)
     large = pixel_counts(labels) * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
     return Segmentation(keep_labels(labels, large), region.size_um, probability)
-
-
-@torch.no_grad()
-def hover_maps(
-    image: RGB, network: NucleiNet, *, tile_size: int = 768, progress: Progress = silent
-) -> Floats:
-    shape = image.shape[0], image.shape[1]
-    (maps,) = run_tiled(
-        lambda batch: [network(batch)],
-        image,
-        strides=[1],
-        layout=tiles(shape, size=tile_size, halo=_HALO, align=network.STRIDE),
-        device=device_of(network),
-        on_tile=lambda done: progress("Finding nuclei", done),
-    )
-    return maps.cpu().numpy()
 
 
 def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:

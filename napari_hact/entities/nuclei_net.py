@@ -5,6 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
+from napari_hact.images.grids import RGB, Floats
+from napari_hact.images.tiling import run_tiled, tiles
+from napari_hact.runtime.progress import Progress, silent
+
 
 def _conv(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
     return nn.Sequential(
@@ -23,7 +27,6 @@ class NucleiNet(nn.Module):
     """Gives each pixel a nucleus logit and its vertical and horizontal place in that nucleus."""
 
     MPP = 0.5
-    STRIDE = 16
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +38,7 @@ class NucleiNet(nn.Module):
         self.from_stem = _conv(64, 32, kernel=1)
         self.at_2 = nn.Sequential(_conv(32, 32), _conv(32, 32))
         self.head = nn.Sequential(nn.Conv2d(32, 3 * 4, 3, padding=1), nn.PixelShuffle(2))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         trunk = self.trunk
@@ -48,3 +51,15 @@ class NucleiNet(nn.Module):
         decoded = self.at_2(_enlarge_onto(decoded, self.from_stem(stem)))
         maps: Tensor = self.head(decoded)
         return maps[..., : images.shape[-2], : images.shape[-1]]
+
+    @torch.no_grad()
+    def maps(self, image: RGB, progress: Progress = silent, tile_size: int = 1280) -> Floats:
+        (maps,) = run_tiled(
+            lambda batch: [self(batch)],
+            image,
+            strides=[1],
+            layout=tiles((image.shape[0], image.shape[1]), size=tile_size, halo=96, align=16),
+            like=next(self.parameters()),
+            on_tile=lambda done: progress("Finding nuclei", done),
+        )
+        return maps.cpu().numpy()

@@ -21,7 +21,8 @@ _DARK = "This is not H&E: its background is dark, as in fluorescence."
 # Hues are angles of optical density: haematoxylin is near 37°, eosin 90°, blood 150°, DAB 175°.
 _H_AND_E_HUES = (28, 165)
 _EOSIN_HUES = (55, 155)
-_DAB_HUES = (165, 240)
+# Over a blue counterstain, DAB starts at lower hues.
+_DAB_HUES = (140, 240)
 
 
 def find_tissue(region: Region) -> Mask:
@@ -37,6 +38,8 @@ def find_tissue(region: Region) -> Mask:
     tissue = tissue_mask(image) & inside
     if tissue.any():
         _check_colours(sample_pixels(image, tissue), mostly_dark)
+    elif mostly_dark:
+        raise RefusedError(_DARK)
     return tissue
 
 
@@ -78,8 +81,8 @@ def _check_colours(pixels: RGB, mostly_dark: bool) -> None:
     palest = np.percentile(light, 99.5, axis=0)
     # The palest pixels are either tinted glass or pale tissue, so both readings get their chance.
     whites = palest.clip(min=0.8 * palest.max()), np.full(3, palest.max())
-    h_and_e, eosin, dab = np.max([_stain_shares(light, white) for white in whites], axis=0)
-    if h_and_e > 0.65 and not (dab > 0.02 and eosin < 0.15):
+    h_and_e, eosin, dab = np.transpose([_stain_shares(light, white) for white in whites])
+    if h_and_e.max() > 0.65 and not (dab.min() > 0.02 and eosin.max() < 0.15):
         return
     if mostly_dark:
         raise RefusedError(_DARK)
@@ -105,4 +108,4 @@ def _stain_shares(light: Floats, white: Floats) -> tuple[float, float, float]:
     def share(hues: tuple[int, int], min_chroma: float) -> float:
         return float(np.mean((hues[0] < hue) & (hue < hues[1]) & (chroma > min_chroma)))
 
-    return share(_H_AND_E_HUES, 0.05), share(_EOSIN_HUES, 0.15), share(_DAB_HUES, 0.15)
+    return share(_H_AND_E_HUES, 0.05), share(_EOSIN_HUES, 0.2), share(_DAB_HUES, 0.05)

@@ -8,7 +8,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from napari_hact.images.colour import as_8_bit, as_rgb, cmyk_as_rgb
 from napari_hact.images.grids import RGB
@@ -33,8 +33,18 @@ def read_pixel_size(path: Path) -> PixelSize | None:
         return _pixel_size(file)
 
 
+def is_plain_colour(path: Path) -> bool:
+    """Whether any reader gets the file's colours right, without the conversions made here."""
+    with _opened(path) as file:
+        if isinstance(file, Image.Image):
+            return file.mode in ("RGB", "RGBA") and "16" not in str(file.tile[0].args)
+        series = file.series[_main_series(file)]
+        is_cmyk = series.keyframe.photometric == tifffile.PHOTOMETRIC.SEPARATED
+        return series.axes.endswith("S") and not is_cmyk
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[tifffile.TiffFile | Image.Image]:
+def _opened(path: Path) -> Iterator[tifffile.TiffFile | ImageFile.ImageFile]:
     try:
         with path.open("rb") as stream:
             signature = stream.read(4)
@@ -81,7 +91,7 @@ def _tiff_pixels(tiff: tifffile.TiffFile) -> RGB:
     check_pixel_count(page.imagelength, page.imagewidth)
     others = {axis: size for axis, size in zip(axes, sizes, strict=True) if axis not in "YX"}
     planes = prod(others.values())
-    if planes > 1 and not any(planes == others.get(axis) <= 4 for axis in "SCQI"):
+    if planes > 1 and not any(planes == others.get(axis, 0) <= 4 for axis in "SCQI"):
         raise InputError(
             f"{tiff.filename} is a stack ({axes} {sizes}), not one colour image. "
             "Save the plane that you want as RGB."

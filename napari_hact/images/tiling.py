@@ -51,16 +51,21 @@ def run_tiled(
     *,
     strides: Sequence[int],
     layout: Sequence[Tile],
-    device: torch.device,
+    like: Tensor,
     on_tile: Callable[[float], None],
 ) -> list[Tensor]:
-    """Stitch the network's maps, one (channels, rows, columns) tensor for each of `strides`."""
+    """Stitch the network's maps, one (channels, rows, columns) tensor for each of `strides`.
+
+    The network's input gets the device and precision of `like`; the maps are float32.
+    """
     maps: list[Tensor] = []
     for done, tile in enumerate(layout):
         on_tile(done / len(layout))
-        outputs = network(network_input(image[tile.context][None], device))
+        outputs = network(network_input(image[tile.context][None], like.device).to(like.dtype))
         maps = maps or [
-            torch.empty(output.shape[1], *(ceil(n / s) for n in image.shape[:2]), device=device)
+            torch.empty(
+                output.shape[1], *(ceil(n / s) for n in image.shape[:2]), device=like.device
+            )
             for output, s in zip(outputs, strides, strict=True)
         ]
         for whole, output, stride in zip(maps, outputs, strides, strict=True):

@@ -34,14 +34,14 @@ def hover_targets(labels: Labels) -> Floats:
     targets = np.zeros((*labels.shape, 3), np.float32)
     where = np.nonzero(labels)
     ids = labels[where]
-    targets[*where, 0] = 1
+    targets[..., 0][where] = 1
     areas = np.bincount(ids)
     for axis, position in enumerate(where, start=1):
         offset = position - np.bincount(ids, position)[ids] / areas[ids]
         side = 2 * ids + (offset > 0)
         reach = np.ones(2 * len(areas))
         np.maximum.at(reach, side, np.abs(offset))
-        targets[*where, axis] = offset / reach[side]
+        targets[..., axis][where] = offset / reach[side]
     return targets
 
 

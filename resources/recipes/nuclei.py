@@ -5,13 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from common import arguments, log_every
 from PIL import Image
 
+from napari_hact.analysis.stages import Stages
+from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.entities.stain import StainSettings, normalise
+from napari_hact.images.picture import Picture
+from napari_hact.models.card import Preprocessing
 from napari_hact.runtime.device import choose_device
-from napari_hact.runtime.weights import save_weights
+from napari_hact.runtime.inference import for_inference
+from napari_hact.runtime.weights import load_weights, save_weights
 from napari_hact.training.loop import Schedule
+from napari_hact.training.metrics import instance_scores
 from napari_hact.training.nuclei import NucleiTile, train_nuclei
 
 LEFT_OUT = {
@@ -40,6 +47,17 @@ def read_tiles(data: Path, source: str, *, left_out: bool) -> Iterator[NucleiTil
         yield NucleiTile(np.array(Image.open(file)), labels, mpp, SHARE[source] / len(files))
 
 
+def print_scores(data: Path, weights: Path, device: torch.device) -> None:
+    network = for_inference(load_weights(NucleiNet(), weights, device))
+    for source in ("monuseg", "tnbc"):
+        scores = []
+        for tile in read_tiles(data, source, left_out=True):
+            nuclei = Stages(Picture(tile.image).region(tile.mpp)).nuclei(Preprocessing(), network)
+            scores.append(instance_scores(tile.labels, nuclei.labels_on(tile.labels.shape)))
+        aji, pq = np.mean(scores, axis=0)
+        print(f"{source}, {len(scores)} left-out tiles: AJI {aji:.3f}, PQ {pq:.3f}")
+
+
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--steps", type=int, default=12000)
@@ -53,6 +71,7 @@ def main() -> None:
     network = train_nuclei(tiles, schedule, device, log_every(30))
     options.out.mkdir(parents=True, exist_ok=True)
     save_weights(network, options.out / "nuclei.safetensors")
+    print_scores(options.data, options.out / "nuclei.safetensors", device)
 
 
 if __name__ == "__main__":
