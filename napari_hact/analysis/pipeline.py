@@ -11,10 +11,10 @@ from napari_hact.entities.tissue import require_area
 from napari_hact.graphs.features import hact_graph, multiscale_graph
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.models.evidence import graph_grad_cam
-from napari_hact.models.familiarity import appearance
+from napari_hact.models.familiarity import appearance, fine_detail, typical_nucleus_um2
 from napari_hact.models.hact_net import HactNet
 from napari_hact.models.model import Model
-from napari_hact.models.trust import judge
+from napari_hact.models.trust import Signals, judge
 from napari_hact.runtime.errors import ModelError, RefusedError
 from napari_hact.runtime.progress import Progress, part, silent
 
@@ -57,24 +57,24 @@ def analyse(
 
 
 def _answer(stages: Stages, model: Model, logits: Tensor) -> Analysis:
-    card, settings, region = model.card, model.card.preprocessing, stages.region
+    card, settings = model.card, model.card.preprocessing
     if not logits.isfinite().all():
         raise ModelError(f"The model {card.name} gave scores that are not numbers.")
     probabilities = (logits[0].cpu().double() / card.trust.temperature).softmax(dim=0).tolist()
-    looks = appearance(stages.tissue(), stages.pyramid(settings, model.encoder))
-    status, message = judge(
-        card,
-        confidence=max(probabilities),
-        novelty=model.classifier.familiarity.novelty(looks),
+    normalised, nuclei = stages.normalised(settings.stain), stages.nuclei(settings, model.nuclei)
+    tiles = appearance(stages.tissue(), stages.pyramid(settings, model.encoder))
+    signals = Signals(
+        novelty=model.classifier.familiarity.novelty(tiles),
+        fine_detail=fine_detail(normalised, stages.tissue()),
+        nucleus_um2=typical_nucleus_um2(nuclei),
         tissue_mm2=stages.tissue_mm2(),
-        mpp=region.mpp,
+        mpp=stages.region.mpp,
     )
     return Analysis(
-        status,
-        message,
+        *judge(card, max(probabilities), signals),
         card,
         probabilities=dict(zip(card.classes, probabilities, strict=True)),
-        tissue_mm2=stages.tissue_mm2(),
-        normalised=stages.normalised(settings.stain),
-        nuclei=stages.nuclei(settings, model.nuclei),
+        signals=signals,
+        normalised=normalised,
+        nuclei=nuclei,
     )

@@ -11,7 +11,7 @@ from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
 from napari_hact.models.card import ModelCard
 from napari_hact.models.evidence import Evidence
-from napari_hact.models.trust import Status
+from napari_hact.models.trust import Signals, Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Analysis:
     message: str
     card: ModelCard = field(repr=False)
     probabilities: dict[str, float] = field(default_factory=dict)
-    tissue_mm2: float = 0.0
+    signals: Signals | None = field(default=None, repr=False)
     normalised: Region | None = field(default=None, repr=False)
     nuclei: Segmentation | None = field(default=None, repr=False)
 
@@ -38,6 +38,10 @@ class Analysis:
     @property
     def prediction(self) -> str | None:
         return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+    @property
+    def tissue_mm2(self) -> float | None:
+        return None if self.signals is None else self.signals.tissue_mm2
 
     @property
     def n_nuclei(self) -> int | None:

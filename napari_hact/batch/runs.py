@@ -46,7 +46,7 @@ def classify_all(
                 "prediction": result.prediction,
                 **{f"p_{name}": round(p, 8) for name, p in result.probabilities.items()},
                 "n_nuclei": result.n_nuclei,
-                "tissue_mm2": round(result.tissue_mm2, 4) or None,
+                "tissue_mm2": result.tissue_mm2 and round(result.tissue_mm2, 4),
                 "message": result.message,
             }
 

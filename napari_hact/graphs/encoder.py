@@ -6,7 +6,6 @@ from torchvision.models import resnet18
 
 from napari_hact.images.grids import RGB
 from napari_hact.images.tiling import run_tiled, tiles
-from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress, silent
 
 
@@ -20,7 +19,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.trunk = resnet18()
         del self.trunk.fc
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         trunk = self.trunk
@@ -36,6 +35,6 @@ class Encoder(nn.Module):
             image,
             strides=self.STRIDES,
             layout=tiles((image.shape[0], image.shape[1]), size=1536, halo=128, align=32),
-            device=device_of(self),
+            like=next(self.parameters()),
             on_tile=lambda done: progress("Describing the tissue", done),
         )

@@ -11,6 +11,7 @@ from napari_hact.graphs.multiscale import N_SCALES, TileGrid
 from napari_hact.graphs.pooling import View, pool
 from napari_hact.graphs.structure import Footprints, Graph, Hierarchy
 from napari_hact.images.grids import Indices
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.settings import Settings
 
 CELL_EDGES = "cell", "near", "cell"
@@ -31,14 +32,16 @@ class Scale(Settings):
 
 class FeatureSettings(Settings):
     scales: tuple[Scale, Scale, Scale] = (
-        Scale(mpp=1, views=2),
+        Scale(mpp=1.2, views=4),
         Scale(mpp=2, views=8),
-        Scale(mpp=4, views=8),
+        Scale(mpp=3.2, views=8),
     )
 
 
 def hact_graph(hierarchy: Hierarchy, pyramid: Pyramid) -> HeteroData:
     """Nuclei get the finest map and their shape; regions get the deepest map of every scale."""
+    if not hierarchy.tissue:
+        raise InputError("The labels give no tissue region within the outline.")
     cells = hierarchy.cells
     at_centroids = Footprints(cells.positions_um, np.arange(len(cells)), len(cells))
     looks = pool(pyramid[0], 0, at_centroids)

@@ -51,7 +51,7 @@ def encode(
     for done, orientation in enumerate(orientations):
         transposed, *flips = orientation
         turned = image.swapaxes(0, 1) if transposed else image
-        turned = np.flip(turned, np.flatnonzero(flips).tolist()).copy()
+        turned = np.flip(turned, tuple(np.flatnonzero(flips).tolist())).copy()
         share = part(progress, done / len(orientations), (done + 1) / len(orientations))
         views.append(View(encoder.maps(turned, share), turned.shape, size_um, orientation))
     return views

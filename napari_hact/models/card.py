@@ -40,7 +40,10 @@ class Trust(Settings):
 
     temperature: float = Field(gt=0)
     min_confidence: float = Field(ge=0, le=1)
-    max_novelty: float
+    doubtful_novelty: float
+    unfamiliar_novelty: float
+    min_fine_detail: float
+    min_nucleus_um2: float
     min_tissue_mm2: float
     max_tissue_mm2: float
     max_mpp: float

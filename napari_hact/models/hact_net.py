@@ -33,7 +33,7 @@ class HactOutput(NamedTuple):
     tissue_layers: list[Tensor]
 
 
-class PnaLayer(MessagePassing):  # type: ignore[misc]
+class PnaLayer(MessagePassing):
     """Principal neighbourhood aggregation (Corso et al., 2020)."""
 
     def __init__(self, inputs: int, width: int) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,14 @@ from napari_hact.models.ms_rgcn import MsRgcn
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
+from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import Network, load_weights, sha256
 
 CARD = "card.json"
 _MAX_CARD_BYTES = 1_000_000
 
 # Models with the same weights share one network, and with it a region's kept stages.
-_in_use: WeakValueDictionary[tuple[str, torch.device], Any] = WeakValueDictionary()
+_in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
 
 class Classifier(nn.Module):
@@ -68,15 +69,17 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
     card = read_card(folder)
     where = choose_device(device)
 
-    def load(role: str, build: Callable[[], Network]) -> Network:
+    def load(role: str, kind: Callable[..., Network], *shape: Hashable) -> Network:
         path, expected = _weights_file(folder, role), getattr(card.weights, role)
         if not path.is_file():
             raise ModelError(f"The model in {folder} lacks {path.name}.")
         if sha256(path) != expected:
             raise ModelError(f"{path} is not the file that the model's card names.")
-        network: Network | None = _in_use.get((expected, where))
+        key = expected, where, kind, shape
+        network: Network | None = _in_use.get(key)
         if network is None:
-            network = _in_use[expected, where] = load_weights(build(), path, where)
+            network = load_weights(kind(*shape), path, where)
+            _in_use[key] = network if role == "classifier" else for_inference(network)
         return network
 
     return Model(
@@ -85,7 +88,7 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         where,
         nuclei=load("nuclei", NucleiNet),
         encoder=load("encoder", Encoder),
-        classifier=load("classifier", lambda: Classifier(card.architecture, len(card.classes))),
+        classifier=load("classifier", Classifier, card.architecture, len(card.classes)),
     )
 
 

@@ -1,31 +1,49 @@
 """Deciding whether an answer can be relied on, and saying why not."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from napari_hact.models.card import ModelCard
 
 Status = Literal["ok", "uncertain", "unfamiliar", "refused", "failed"]
 
 
-def judge(
-    card: ModelCard, *, confidence: float, novelty: float, tissue_mm2: float, mpp: float
-) -> tuple[Status, str]:
+class Signals(NamedTuple):
+    """What is held against the card's `trust` thresholds, besides the top probability."""
+
+    novelty: float
+    fine_detail: float
+    nucleus_um2: float | None
+    tissue_mm2: float
+    mpp: float
+
+
+def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status, str]:
     trust = card.trust
     scope = f"This model knows {card.organ} tissue only, and cannot call {card.cannot_call}."
-    if novelty > trust.max_novelty:
-        return "unfamiliar", (
-            f"This is unlike the {card.organ} tissue that the model learnt from: another organ, "
-            "out of focus, or a wrong pixel size. Do not rely on the class. Only breast models "
-            "are bundled; other tissue needs a model trained on it."
-        )
-    doubts = []
-    if not trust.min_tissue_mm2 <= tissue_mm2 <= trust.max_tissue_mm2:
-        doubts.append(
-            f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
-            f"of tissue, and this is {tissue_mm2:.3g} mm²."
-        )
-    if mpp > trust.max_mpp:
-        doubts.append(f"The model was not checked on pixels coarser than {trust.max_mpp:g} µm.")
-    if confidence < trust.min_confidence:
-        doubts.append("No class is likely enough to rely on.")
-    return "uncertain" if doubts else "ok", " ".join([*doubts, scope])
+    oddities = {
+        "The image is out of focus, or its pixel size is set too large.": (
+            signals.fine_detail < trust.min_fine_detail
+        ),
+        "The nuclei are very small, so the pixel size may be set too small.": (
+            signals.nucleus_um2 is not None and signals.nucleus_um2 < trust.min_nucleus_um2
+        ),
+        f"This is unlike the {card.organ} tissue that the model learnt from.": (
+            signals.novelty > trust.unfamiliar_novelty
+        ),
+    }
+    if reasons := [reason for reason, holds in oddities.items() if holds]:
+        advice = "Only breast models are bundled: other tissue needs a model trained on it."
+        return "unfamiliar", " ".join([*reasons, scope, advice])
+    doubts = {
+        "No class is likely enough to rely on.": confidence < trust.min_confidence,
+        "Little of the training data looked like this.": signals.novelty > trust.doubtful_novelty,
+        f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
+        f"of tissue, and this is {signals.tissue_mm2:.3g} mm².": (
+            not trust.min_tissue_mm2 <= signals.tissue_mm2 <= trust.max_tissue_mm2
+        ),
+        f"The model was not checked on pixels coarser than {trust.max_mpp:g} µm.": (
+            signals.mpp > trust.max_mpp
+        ),
+    }
+    reasons = [reason for reason, holds in doubts.items() if holds]
+    return "uncertain" if reasons else "ok", " ".join([*reasons, scope])

@@ -54,7 +54,7 @@ def train_classifier(
     def piece(label: int, smallest_mm2: float, largest_mm2: float) -> HeteroData:
         copies = graphs[rng.choice(members[label])]
         return _patch(
-            copies[rng.integers(len(copies))], rng.uniform(smallest_mm2, largest_mm2), rng
+            copies[int(rng.integers(len(copies)))], rng.uniform(smallest_mm2, largest_mm2), rng
         )
 
     def example(label: int) -> list[HeteroData]:
@@ -65,7 +65,7 @@ def train_classifier(
 
     def next_loss() -> Tensor:
         wanted = np.resize(rng.permutation(len(members)), schedule.batch_size)
-        examples = [example(label) for label in wanted]
+        examples = [example(label) for label in wanted.tolist()]
         batch = Batch.from_data_list([part for parts in examples for part in parts]).to(device)
         owner = torch.tensor([n for n, parts in enumerate(examples) for _ in parts], device=device)
         for nodes in batch.node_stores:

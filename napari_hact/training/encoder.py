@@ -65,7 +65,7 @@ def train_encoder(
 
     def next_loss() -> Tensor:
         wanted = np.resize(rng.permutation(len(members)), schedule.batch_size)
-        images = network_input(np.stack([example(label) for label in wanted]), device)
+        images = network_input(np.stack([example(label) for label in wanted.tolist()]), device)
         with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
             logits = network(images)
         target = torch.from_numpy(wanted).to(device)

@@ -57,7 +57,7 @@ def fit(
         if not loss.isfinite():
             raise HactError(f"Training stopped at step {step}: the loss is not a number.")
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
         rate.step()

@@ -1,8 +1,10 @@
 """Scores for segmentations and for classes."""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
-from napari_hact.images.grids import Labels
+from napari_hact.images.grids import Floats, Indices, Labels, Mask
 from napari_hact.images.labels import overlaps, pixel_counts, renumbered
 
 
@@ -21,3 +23,36 @@ def instance_scores(truth: Labels, found: Labels) -> tuple[float, float]:
     aji = intersection / (true_areas.sum() + found_areas[best].sum() - intersection + unused)
     pq = 2 * iou[iou > 0.5].sum() / sum(iou.shape)
     return float(aji), float(pq)
+
+
+def confusion_matrix(truth: Indices, predicted: Indices, n_classes: int) -> Indices:
+    """Rows are the true classes."""
+    return np.bincount(truth * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, -1)
+
+
+def balanced_accuracy(truth: Indices, predicted: Indices) -> float:
+    return float(np.mean([(predicted[truth == label] == label).mean() for label in set(truth)]))
+
+
+def balanced_accuracy_interval(truth: Indices, predicted: Indices) -> tuple[float, float]:
+    """The 95% bootstrap interval, resampling the cases of each class."""
+    rng = np.random.default_rng(0)
+    hits = [predicted[truth == label] == label for label in np.unique(truth)]
+    recalls = [rng.binomial(len(hit), hit.mean(), 10_000) / len(hit) for hit in hits]
+    low, high = np.quantile(np.mean(recalls, axis=0), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def fit_temperature(logits: Floats, truth: Indices) -> float:
+    """The divisor of held-out logits that makes their probabilities most likely."""
+
+    def surprise(temperature: float) -> float:
+        return -log_softmax(logits / temperature, axis=1)[np.arange(len(truth)), truth].mean()
+
+    return float(minimize_scalar(surprise, bounds=(0.2, 10)).x)
+
+
+def calibration_error(confidence: Floats, correct: Mask, bins: int = 5) -> float:
+    """The mean gap between confidence and accuracy, over bins that hold equally many cases."""
+    groups = np.array_split(np.argsort(confidence), bins)
+    return float(sum(abs((confidence - correct)[group].sum()) for group in groups) / len(correct))

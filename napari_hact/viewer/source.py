@@ -14,7 +14,7 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_hact.images.grids import Floats
 from napari_hact.images.picture import Picture, PixelSize
-from napari_hact.images.reading import read_picture, read_pixel_size
+from napari_hact.images.reading import is_plain_colour, read_picture, read_pixel_size
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 from napari_hact.viewer.opening import PIXEL_SIZE_FROM_FILE
@@ -56,10 +56,8 @@ def snapshot(viewer: ViewerModel, image: Image | None) -> Source:
         raise MissingPixelSizeError(
             "This image does not give its pixel size. Choose 20x or 40x, or type it in."
         )
-    # napari's own reader shows CMYK as RGBA, and planar or palette files as grey.
-    path = _file_of(image)
-    misread = path is not None and not (image.rgb and image.data.shape[-1] == 3)
-    return Source(path if misread else _plane(viewer, image), pixel_size, _outline(viewer, image))
+    pixels = _misread_file(image) or _plane(viewer, image)
+    return Source(pixels, pixel_size, _outline(viewer, image))
 
 
 def labels_snapshot(viewer: ViewerModel, layer: Labels | None, image: Image) -> LabelsSource | None:
@@ -76,7 +74,7 @@ def pixel_size_of(image: Image) -> tuple[PixelSize | None, str]:
     if PIXEL_SIZE_FROM_FILE not in image.metadata and (path := _file_of(image)):
         try:
             image.metadata[PIXEL_SIZE_FROM_FILE] = read_pixel_size(path)
-        except InputError:  # Another plugin's format.
+        except InputError:  # A format that only napari reads.
             image.metadata[PIXEL_SIZE_FROM_FILE] = None
     from_file = image.metadata.get(PIXEL_SIZE_FROM_FILE)
     units = image.units[-2:]
@@ -135,3 +133,12 @@ def _file_of(image: Image) -> Path | None:
     return (
         Path(image.source.path) if opened_by_napari and Path(image.source.path).is_file() else None
     )
+
+
+def _misread_file(image: Image) -> Path | None:
+    """napari's own reader shows CMYK as RGBA, and planar or palette files as grey."""
+    path = _file_of(image)
+    try:
+        return path if path and not is_plain_colour(path) else None
+    except InputError:  # A format that only napari reads.
+        return None

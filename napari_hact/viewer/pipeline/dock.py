@@ -9,7 +9,9 @@ from magicgui.widgets import ComboBox, Container, FileEdit, FloatSpinBox, PushBu
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QWidget
 
-from napari_hact.models.card import Preprocessing
+from napari_hact.entities.nuclei import NucleiSettings
+from napari_hact.entities.tissue_regions import RegionSettings
+from napari_hact.graphs.structure import CellGraphSettings
 from napari_hact.runtime.errors import HactError
 from napari_hact.viewer import catalogue
 from napari_hact.viewer.overlays import is_overlay
@@ -19,7 +21,8 @@ from napari_hact.viewer.session import Clickable, session_of
 from napari_hact.viewer.widgets import Activity, fill_with_column, say, text_label
 from napari_hact.viewer.worker import Runner
 
-_NUMBERS = {
+_DEFAULTS = {"nuclei": NucleiSettings(), "regions": RegionSettings(), "cells": CellGraphSettings()}
+_NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
     ("nuclei", "threshold"): ("Threshold", "Lower finds fainter nuclei.", 0.05),
     ("regions", "superpixel_um"): ("Superpixel (µm)", "The width of a region before merging.", 2),
@@ -56,7 +59,7 @@ class PipelineDock(QWidget):
         self.reference.choose_btn.text = "Choose…"
         self.own_nuclei = self._labels_choice("Nuclei from")
         self.own_regions = self._labels_choice("Regions from")
-        self.numbers = {key: _number(*key, *look) for key, look in _NUMBERS.items()}
+        self.numbers = {key: _number(key, *look) for key, look in _NUMBERS.items()}
         self.buttons: dict[Stage, PushButton] = {}
         leading = {
             Stage.STAIN: [self.method, self.reference],
@@ -82,11 +85,11 @@ class PipelineDock(QWidget):
         self.session.viewer.layers.events.inserted.connect(self._list_labels)
         self.picker.changed.connect(self.session.reset)
 
-    def settings(self) -> Preprocessing:
+    def settings(self) -> dict[str, dict[str, Any]]:
         groups: dict[str, dict[str, Any]] = {"stain": {"method": self.method.value}}
         for (group, field), widget in self.numbers.items():
             groups.setdefault(group, {})[field] = widget.value
-        return Preprocessing.model_validate(groups)
+        return groups
 
     def run(self, stage: Stage, *_: Any) -> None:
         image, reference = self.picker.image, self.reference.line_edit.value.strip()
@@ -131,9 +134,10 @@ class PipelineDock(QWidget):
         self.session.own_regions = self.own_regions.value or None
 
 
-def _number(group: str, field: str, label: str, tooltip: str, step: float) -> Any:
+def _number(key: tuple[str, str], label: str, tooltip: str, step: float) -> Any:
     """A spin box with the default and the range of the setting itself."""
-    defaults = getattr(Preprocessing(), group)
+    group, field = key
+    defaults = _DEFAULTS[group]
     schema = defaults.model_json_schema()["properties"][field]
     kind = SpinBox if schema["type"] == "integer" else FloatSpinBox
     limits = {"min": schema["minimum"], "max": schema["maximum"], "step": step}

@@ -1,21 +1,24 @@
-"""What the Pipeline dock has the worker do."""
+"""What the Pipeline dock has the worker do. Torch is imported there, off the main thread."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from napari_hact.analysis.stages import Stages
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.entities.stain import reference_stains
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
-from napari_hact.models.card import Preprocessing
-from napari_hact.models.model import load_model
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer import drawing
 from napari_hact.viewer.drawing import Drawing
+
+if TYPE_CHECKING:
+    from napari_hact.analysis.stages import Stages
 
 
 class Stage(IntEnum):
@@ -34,19 +37,22 @@ class Outcome:
 
 def run_stage(
     stage: Stage,
-    settings: Preprocessing,
+    chosen: dict[str, dict[str, Any]],
     reference: Path | None,
     prepare: Callable[[], Stages],
     progress: Progress,
 ) -> Iterator[Outcome]:
     """Run one stage, and draw it with the stages that it rests on."""
+    from napari_hact.models.card import Preprocessing
+    from napari_hact.models.model import load_model
+
     stages = prepare()
     region = stages.region
     progress("Normalising the stain", 0)
     if reference is not None:
-        target = reference_stains(read_picture(reference).pixels, settings.stain.method)
-        stain = settings.stain.model_copy(update={"target": target})
-        settings = settings.model_copy(update={"stain": stain})
+        stain = chosen["stain"]
+        stain["target"] = reference_stains(read_picture(reference).pixels, stain["method"])
+    settings = Preprocessing.model_validate(chosen)
     drawings = drawing.normalised(region, stages.normalised(settings.stain))
     facts, graphs = [f"{stages.tissue_mm2():.2g} mm² of tissue"], None
     if stage in (Stage.NUCLEI, Stage.GRAPHS):

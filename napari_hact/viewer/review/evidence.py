@@ -89,8 +89,8 @@ class EvidencePanel(QWidget):
             image, answer = self._shown
             matrix = to_world(image) @ micrometres_to_image(answer.region)
             viewer = self._session.viewer
-            viewer.camera.center = tuple(transformed(matrix, self._places_um[index]))
-            viewer.camera.zoom = 600 / (_CLOSE_UP_UM * np.linalg.norm(matrix[:2, 0]))
+            viewer.scene.camera.center = tuple(transformed(matrix, self._places_um[index]))
+            viewer.scene.camera.zoom = 600 / (_CLOSE_UP_UM * np.linalg.norm(matrix[:2, 0]))
 
 
 def _thumbnail(region: Region, centre_um: Floats) -> QIcon:
