@@ -1,0 +1,40 @@
+"""Set up .venv if need be, then open napari on the sample (`view`) or run every check (`test`)."""
+
+import argparse
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+TASKS = {
+    "view": ("all", ["napari-hact view --sample"]),
+    "test": ("test", ["ruff check .", "ruff format --check .", "mypy", "lint-imports", "pytest"]),
+}
+
+
+def call(program: str, *arguments: str) -> None:
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+        sys.exit(status)
+
+
+def install(extra: str) -> None:
+    """Install once for each state of the requirements, so that later starts need no network."""
+    requirements = (ROOT / "pyproject.toml").read_bytes()
+    stamp = ENVIRONMENT / f"installed-{extra}"
+    if not stamp.exists() or stamp.read_bytes() != requirements:
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+        call("python", "-m", "pip", "install", "--editable", f".[{extra}]")
+        stamp.write_bytes(requirements)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TASKS)
+    extra, commands = TASKS[parser.parse_args().task]
+    install(extra)
+    for command in commands:
+        call(*command.split())

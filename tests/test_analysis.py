@@ -1,0 +1,155 @@
+import socket
+
+import cv2
+import numpy as np
+import pytest
+import shapely
+import torch
+
+import napari_hact
+from napari_hact.analysis.pipeline import analyse
+from napari_hact.analysis.stages import Stages
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.images.picture import Picture
+from napari_hact.models.trust import Signals, judge
+from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
+from napari_hact.runtime.errors import CancelledError
+
+CLASSES = ["Normal", "Benign", "InSitu", "Invasive"]
+
+
+@pytest.mark.parametrize("name", BUNDLED_MODELS)
+def test_the_sample_gets_a_class_offline_that_is_not_trusted(name, monkeypatch):
+    monkeypatch.setattr(socket, "socket", None)
+    analysis = napari_hact.classify(SAMPLE, model=name)
+    assert list(analysis.probabilities) == CLASSES
+    assert sum(analysis.probabilities.values()) == pytest.approx(1)
+    assert analysis.prediction in CLASSES
+    assert 900 < analysis.n_nuclei < 1600
+    assert analysis.status in ("uncertain", "unfamiliar")
+    assert "breast" in analysis.message
+
+
+def test_the_same_region_gives_the_same_answer(skin, skin_analysis, model):
+    assert napari_hact.classify(skin, 0.5, model=model).probabilities == skin_analysis.probabilities
+
+
+def test_the_same_tissue_at_another_pixel_size(skin, skin_analysis, model):
+    doubled = napari_hact.classify(skin.repeat(2, 0).repeat(2, 1), 0.25, model=model)
+    assert doubled.probabilities == pytest.approx(skin_analysis.probabilities)
+
+
+def test_only_what_is_inside_the_outline_counts(skin, model):
+    disc = shapely.Point(230, 200).buffer(150)
+    rows, columns = np.mgrid[:401, :473]
+    outside = np.hypot(columns - 230, rows - 200) > 170
+    other = np.where(outside[..., None], skin[::-1, ::-1] // 2, skin)
+    first, second = (napari_hact.classify(x, 0.5, model=model, outline=disc) for x in (skin, other))
+    assert first.probabilities == pytest.approx(second.probabilities, abs=1e-6)
+    assert np.hypot(*(first.nuclei.centroids_um - 75).T).max() < 76
+
+
+@pytest.mark.parametrize("n_nuclei", [0, 1, 5])
+@pytest.mark.parametrize("single_region", [False, True])
+def test_few_nuclei_and_a_single_region(n_nuclei, single_region, skin, model):
+    stages = Stages(Picture(skin).region(0.5))
+    labels = np.zeros(skin.shape[:2], int)
+    labels[100, 100 : 100 + 10 * n_nuclei : 10] = np.arange(1, n_nuclei + 1)
+    stages.own_nuclei = Segmentation.from_labels(labels, stages.region)
+    if single_region:
+        stages.own_regions = Segmentation.from_labels(np.ones_like(labels), stages.region)
+    analysis = analyse(stages, model)
+    assert analysis.n_nuclei == n_nuclei
+    assert sum(analysis.probabilities.values()) == pytest.approx(1)
+    evidence = analysis.evidence[analysis.prediction]
+    assert (len(evidence.nuclei), len(evidence.regions)) == (n_nuclei, len(analysis.regions))
+    assert np.isfinite([*evidence.nuclei, *evidence.regions]).all()
+
+
+def test_empty_regions_are_named_as_the_cause(skin, model):
+    stages = Stages(Picture(skin).region(0.5))
+    stages.own_regions = Segmentation.from_labels(np.zeros((4, 4), int), stages.region)
+    with pytest.raises(napari_hact.HactError, match="no tissue region"):
+        analyse(stages, model)
+
+
+def test_a_long_thin_strip(skin, model):
+    analysis = napari_hact.classify(np.tile(skin[100:124], (1, 4, 1)), 0.5, model=model)
+    assert analysis.prediction in CLASSES
+
+
+def test_a_second_model_and_a_changed_setting_redo_only_what_they_must(skin, model):
+    stages, second = (
+        Stages(Picture(skin).region(0.5)),
+        napari_hact.load_model("breast-ms-rgcn", "cpu"),
+    )
+    settings = model.card.preprocessing
+    first, pyramid = analyse(stages, model), stages.pyramid(settings, model.encoder)
+    opinion = analyse(stages, second)
+    assert opinion.nuclei is first.nuclei
+    assert stages.pyramid(second.card.preprocessing, second.encoder) is pyramid
+    assert opinion.attention.sum() == pytest.approx(1)
+    unmerged = settings.model_copy(update={"regions": type(settings.regions)(merge_below=0)})
+    assert len(stages.regions(unmerged)) > len(first.regions)
+    assert stages.nuclei(unmerged, model.nuclei) is first.nuclei
+
+
+def test_progress_rises_and_can_cancel(skin, model):
+    fractions = []
+    napari_hact.classify(skin, 0.5, model=model, progress=lambda _, done: fractions.append(done))
+    assert len(fractions) > 5
+    assert fractions == sorted(fractions)
+
+    def cancel(stage, done):
+        raise CancelledError
+
+    with pytest.raises(CancelledError):
+        napari_hact.classify(skin, 0.5, model=model, progress=cancel)
+
+
+def test_blur_is_unfamiliar(skin, model):
+    analysis = napari_hact.classify(cv2.GaussianBlur(skin, (0, 0), 6), 0.5, model=model)
+    assert analysis.status == "unfamiliar"
+    assert "out of focus" in analysis.message
+
+
+@pytest.mark.parametrize("mpp", [0.125, 2.0])
+def test_a_pixel_size_that_is_wrong_by_four_is_unfamiliar(mpp, data, model):
+    region = shapely.box(400, 300, 1400, 1100) if mpp < 1 else shapely.box(600, 500, 900, 800)
+    path = data / "bach/Invasive/iv037.jpg"
+    assert napari_hact.classify(path, mpp, model=model, outline=region).status == "unfamiliar"
+
+
+@pytest.mark.parametrize(
+    ("confidence", "changes", "status", "reason"),
+    [
+        (0.999, {}, "ok", "atypia"),
+        (0.3, {}, "uncertain", "likely enough"),
+        (0.999, {"tissue_mm2": 0.02}, "uncertain", "0.02 mm²"),
+        (0.999, {"tissue_mm2": 8}, "uncertain", "8 mm²"),
+        (0.999, {"mpp": 2}, "uncertain", "coarser"),
+        (0.999, {"novelty": 1}, "unfamiliar", "Only breast models"),
+    ],
+)
+def test_each_doubt_changes_the_status(confidence, changes, status, reason, model):
+    signals = Signals(novelty=0, fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
+    verdict = judge(model.card, confidence, signals._replace(**changes))
+    assert verdict[0] == status
+    assert reason in verdict[1]
+
+
+@pytest.mark.parametrize("name", BUNDLED_MODELS)
+def test_the_weights_know_their_own_training_images(name, data):
+    """This checks that the parts fit together. It is not a score."""
+    files = ["Normal/n077.jpg", "Benign/b003.jpg", "InSitu/is024.jpg", "Invasive/iv037.jpg"]
+    assert [
+        napari_hact.classify(data / "bach" / f, 0.5, model=name).prediction for f in files
+    ] == CLASSES
+
+
+@pytest.mark.skipif(
+    not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU"
+)
+def test_a_gpu_agrees_with_the_cpu(skin, skin_analysis):
+    on_gpu = napari_hact.classify(skin, 0.5)
+    assert on_gpu.probabilities == pytest.approx(skin_analysis.probabilities, abs=0.05)

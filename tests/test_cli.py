@@ -1,0 +1,177 @@
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from typer.testing import CliRunner
+
+from napari_hact.batch.inputs import find_inputs, output_stems
+from napari_hact.cli import app
+from napari_hact.exchange.files import write_table
+from napari_hact.exchange.outlines import read_outlines
+from napari_hact.runtime.errors import InputError
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def predictions(folder):
+    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def save(pixels, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def test_a_batch_gives_every_file_a_row(skin, skin_analysis, tmp_path):
+    cases = tmp_path / "cases"
+    save(skin, cases / "é 1/Skin.PNG")
+    save(np.full((300, 300, 3), 240, np.uint8), cases / "=glass.png")
+    (cases / "empty.tif").touch()
+    (cases / "notes.txt").touch()
+    (cases / "._fork.png").touch()
+    result = run(
+        "classify", cases, tmp_path / "gone.png", "--mpp", 0.5, "--device", "cpu", "--out", tmp_path
+    )
+    rows = {row["image"]: row for row in predictions(tmp_path)}
+    assert result.exit_code == 1
+    assert {name: row["status"] for name, row in rows.items()} == {
+        "'=glass.png": "refused",
+        "empty.tif": "failed",
+        "é 1/Skin.PNG": skin_analysis.status,
+        "gone.png": "failed",
+    }
+    good = rows["é 1/Skin.PNG"]
+    assert (good["prediction"], int(good["n_nuclei"])) == (
+        skin_analysis.prediction,
+        skin_analysis.n_nuclei,
+    )
+    for name, probability in skin_analysis.probabilities.items():
+        assert float(good[f"p_{name}"]) == pytest.approx(probability, abs=1e-6)
+    assert rows["'=glass.png"]["prediction"] == rows["'=glass.png"]["p_Normal"] == ""
+    assert "is empty" in rows["empty.tif"]["message"]
+
+
+def test_a_missing_pixel_size_names_the_option(skin, tmp_path):
+    assert run("classify", save(skin, tmp_path / "a.png"), "--out", tmp_path).exit_code == 1
+    (row,) = predictions(tmp_path)
+    assert row["status"] == "failed"
+    assert "--mpp" in row["message"]
+
+
+def test_the_option_overrides_the_files_pixel_size(skin, tmp_path):
+    tifffile.imwrite(
+        path := tmp_path / "a.ome.tif",
+        skin,
+        metadata={"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25},
+    )
+    areas = []
+    for extra in ([], ["--mpp", 0.5]):
+        assert run("classify", path, *extra, "--out", tmp_path).exit_code == 0
+        areas.append(float(predictions(tmp_path)[0]["tissue_mm2"]))
+    assert areas == pytest.approx([0.0119, 0.0474], abs=3e-4)
+
+
+def test_outlines_get_a_row_each(skin, tmp_path):
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.box(*box).__geo_interface__,
+            "properties": properties,
+        }
+        for box, properties in [
+            ((0, 0, 400, 200), {"name": "top"}),
+            ((0, 0, 9, 9), {"objectType": "detection"}),
+            ((900, 900, 990, 990), None),
+        ]
+    ]
+    (roi := tmp_path / "a.geojson").write_text(json.dumps(features), encoding="utf-8-sig")
+    run("classify", save(skin, tmp_path / "a.png"), "--mpp", 0.5, "--roi", roi, "--out", tmp_path)
+    top, off = predictions(tmp_path)
+    assert (top["region"], top["tissue_mm2"], off["region"]) == ("1 top", "0.02", "2")
+    assert "outside the image" in off["message"]
+
+
+def test_segment_writes_labels_of_the_inputs_size(skin, skin_analysis, tmp_path):
+    save(skin.repeat(2, 0).repeat(2, 1), tmp_path / "in/skin.png")
+    save(np.full((50, 70, 3), 240, np.uint8), tmp_path / "in/glass.png")
+    assert (
+        run(
+            "segment", tmp_path / "in", "--mpp", 0.25, "--device", "cpu", "--out", tmp_path
+        ).exit_code
+        == 0
+    )
+    for kind, count in (
+        ("nuclei", skin_analysis.n_nuclei),
+        ("regions", len(skin_analysis.regions)),
+    ):
+        labels = tifffile.imread(tmp_path / f"skin.{kind}.tif")
+        assert (labels.shape, labels.max()) == ((802, 946), count)
+        np.testing.assert_array_equal(
+            tifffile.imread(tmp_path / f"glass.{kind}.tif"), np.zeros((50, 70))
+        )
+
+
+def test_no_two_inputs_share_a_name_or_an_output(tmp_path):
+    for name in ("a/x.png", "b/x.png", "b/y.png", "b/Y.jpg", "b/y.nuclei.tif"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    inputs = find_inputs([tmp_path / "a", tmp_path / "b", tmp_path / "a/x.png"])
+    assert sorted(item.name for item in inputs) == ["Y.jpg", "a/x.png", "b/x.png", "y.png"]
+    assert sorted(output_stems(inputs)) == ["Y.jpg", "a/x", "b/x", "y.png"]
+
+
+def test_an_interrupted_run_leaves_the_earlier_table(tmp_path):
+    def rows():
+        yield {"image": "new"}
+        raise KeyboardInterrupt
+
+    write_table(tmp_path / "predictions.csv", ["image"], [{"image": "old"}])
+    with pytest.raises(KeyboardInterrupt):
+        write_table(tmp_path / "predictions.csv", ["image"], rows())
+    assert predictions(tmp_path) == [{"image": "old"}]
+
+
+def test_a_wrong_model_is_one_line_and_not_a_traceback(tmp_path):
+    command = ["classify", "a.png", "--model", "prostate", "--out", tmp_path]
+    done = subprocess.run(
+        [sys.executable, "-m", "napari_hact", *command], capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert done.stderr.startswith("Error: 'prostate' is neither")
+
+
+words = st.sampled_from(
+    ["type", "features", "geometry", "coordinates", "properties", "Polygon", "Feature"]
+)
+documents = st.recursive(
+    words | st.integers() | st.none(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(words, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@given(documents | st.fixed_dictionaries({"type": st.just("Polygon"), "coordinates": documents}))
+def test_any_json_gives_outlines_or_a_message(tmp_path_factory, document):
+    (path := tmp_path_factory.getbasetemp() / "any.json").write_text(json.dumps(document))
+    try:
+        outcome = {outline.geometry.geom_type for outline in read_outlines(path)}
+    except InputError as error:
+        outcome = str(error).split()[0]
+    assert outcome in ({"Polygon"}, "any.json")
+
+
+@pytest.mark.parametrize("name", ["holed.geojson", "qupath05.geojson", "geojson_example.json"])
+def test_geojson_that_other_tools_wrote(name, data):
+    assert all(outline.geometry.area > 0 for outline in read_outlines(data / "formats" / name))

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from npe2 import PluginManifest
+from npe2.manifest.utils import import_python_name
+
+from napari_hact.runtime.bundled import BUNDLED
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_two_manifests_are_one():
+    assert (ROOT / "napari.yaml").read_bytes() == (ROOT / "napari_hact/napari.yaml").read_bytes()
+
+
+def test_napari_finds_every_command():
+    contributions = PluginManifest.from_distribution("napari-hact").contributions
+    assert [widget.display_name for widget in contributions.widgets] == ["Review", "Pipeline"]
+    assert all(callable(import_python_name(each.python_name)) for each in contributions.commands)
+
+
+def test_help_and_the_docks_do_not_wait_for_torch():
+    code = (
+        "import sys, napari_hact.cli, napari_hact.viewer.review.dock, "
+        "napari_hact.viewer.pipeline.dock; print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_the_networks_load_after_napari_has_drawn():
+    code = "import napari, napari_hact; napari.Viewer(); print(napari_hact.load_model().card.name)"
+    assert "breast-hact" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_the_bundle_is_under_40_mb():
+    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 40e6

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from napari_hact.models.card import Preprocessing
+from napari_hact.viewer.pipeline.jobs import Stage
+
+
+@pytest.fixture
+def dock(open_dock, viewer, skin):
+    viewer.add_image(skin, name="skin", scale=(0.5, 0.5), translate=(100, 200), units="µm")
+    return open_dock("Pipeline")
+
+
+@pytest.fixture
+def run(dock, settle):
+    def press(stage):
+        dock.buttons[stage].native.click()
+        settle(dock)
+        assert dock.activity.problem.text() == ""
+
+    return press
+
+
+def test_each_stage_shows_its_own_layers(viewer, dock, run):
+    assert Preprocessing(**dock.settings()) == Preprocessing()
+    for stage, shown in [
+        (Stage.STAIN, {"Normalised"}),
+        (Stage.NUCLEI, {"Nuclei"}),
+        (Stage.REGIONS, {"Tissue regions"}),
+        (Stage.GRAPHS, {"Cell graph", "Cell graph nodes", "Tissue graph", "Tissue graph nodes"}),
+    ]:
+        run(stage)
+        assert {layer.name for layer in viewer.layers if layer.visible} == shown | {"skin"}
+
+
+def test_settings_are_in_micrometres(viewer, dock, run):
+    dock.numbers["cells", "max_length_um"].value = 8
+    run(Stage.GRAPHS)
+    edges = viewer.layers["Cell graph"]
+    assert 7.5 < np.linalg.norm(edges.data[:, 1] * edges.scale, axis=1).max() < 8
+
+
+def test_a_reference_image_changes_the_colours(viewer, dock, run, skin, tmp_path):
+    run(Stage.STAIN)
+    standard = viewer.layers["Normalised"].data.mean()
+    Image.fromarray(127 + skin // 2).save(tmp_path / "pale.png")
+    dock.method.value, dock.reference.value = "vahadane", tmp_path / "pale.png"
+    run(Stage.STAIN)
+    assert viewer.layers["Normalised"].data.mean() > standard + 20
+
+
+def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, settle):
+    marks = np.zeros((60, 60), np.uint16)
+    marks[10:13, 20:23], marks[40:43, 50:53] = 500, 7
+    dock.own_nuclei.value = viewer.add_labels(
+        marks, scale=(2, 2), translate=(110.25, 220.25), units="µm"
+    )
+    dock.own_regions.value = viewer.add_labels(
+        np.ones((401, 473), np.uint8), scale=(0.5, 0.5), translate=(100, 200), units="µm"
+    )
+    run(Stage.GRAPHS)
+    nodes = viewer.layers["Cell graph nodes"]
+    places = [nodes.data_to_world(point) for point in nodes.data]
+    np.testing.assert_allclose(places, [(192.25, 322.25), (132.25, 262.25)], atol=0.01)
+    assert "2 nuclei · 1 regions" in dock.summary.text()
+
+    review = open_dock("Review")
+    review.classify()
+    settle(review)
+    assert review.verdict.analysis.n_nuclei == 2
+    assert "your own nuclei" in review.verdict.facts.text()

@@ -1,0 +1,281 @@
+import numpy as np
+import pytest
+import tifffile
+from napari.utils._test_utils import read_only_mouse_event
+from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
+from PIL import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox, QShortcut
+
+from napari_hact.images.grids import values_at
+from napari_hact.viewer import catalogue
+
+OVERLAYS = {toggle.name for toggle in catalogue.TOGGLES} | {
+    "Cell graph nodes",
+    "Tissue graph nodes",
+}
+
+
+@pytest.fixture
+def dock(open_dock):
+    return open_dock("Review")
+
+
+@pytest.fixture
+def click(qtbot):
+    return lambda widget: qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
+
+
+@pytest.fixture
+def classify(dock, click, settle):
+    def run():
+        click(dock.classify_button)
+        settle(dock)
+        return dock.verdict.analysis
+
+    return run
+
+
+@pytest.fixture
+def image(viewer, skin):
+    return viewer.add_image(skin, name="skin", scale=(0.5, 0.5), units="µm")
+
+
+def names(viewer):
+    return {layer.name for layer in viewer.layers}
+
+
+def corners(layer):
+    height, width = layer.data.shape[:2]
+    return [layer.data_to_world((y, x)) for y in (-0.5, height - 0.5) for x in (-0.5, width - 0.5)]
+
+
+def test_from_opening_a_bach_image_to_a_class(viewer, dock, data, classify, click):
+    (image,) = viewer.open(data / "bach/InSitu/is024.jpg", plugin="napari")
+    assert classify() is None
+    assert "pixel size" in dock.activity.problem.text()
+    click(dock.picker.presets["20x"])
+    analysis = classify()
+    assert dock.verdict.headline.text() == "In situ carcinoma"
+    assert dock.verdict.percent.isVisible()
+    assert "MS-RGCN: agrees" in dock.verdict.second_opinion.text()
+    assert names(viewer) == OVERLAYS | {image.name}
+    assert {layer.name for layer in viewer.layers if layer.visible} == {image.name, "Evidence"}
+    assert viewer.layers["Nuclei"].data.max() == analysis.n_nuclei > 1000
+    assert len(viewer.layers["Assignment"].data) > 0.99 * analysis.n_nuclei
+    np.testing.assert_allclose(corners(viewer.layers["Tissue regions"]), corners(image))
+
+
+def test_the_sample_says_that_it_is_skin_and_gives_no_confident_class(viewer, dock, classify):
+    viewer.open_sample("napari-hact", "skin")
+    assert (dock.picker.mpp.text(), dock.picker.origin.text()) == ("0.499", "µm, from file")
+    assert "skin" in dock.picker.note.text()
+    classify()
+    assert dock.verdict.headline.text() in ("Uncertain", "Unfamiliar tissue")
+    assert not dock.verdict.percent.isVisible()
+    assert names(viewer) > OVERLAYS
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"scale": (0.25, 0.25), "translate": (1000, -300), "units": "µm"},
+        {"scale": (3, 2), "translate": (7, 9), "rotate": 30},
+        {"scale": (-1, 1), "affine": [[1, 0.2, 5], [0, 1, 8], [0, 0, 1]]},
+    ],
+)
+def test_overlays_sit_exactly_on_the_image(place, viewer, dock, skin, classify):
+    image = viewer.add_image(skin.repeat(2, 0).repeat(2, 1), **place)
+    dock.picker.set_mpp(0.25)
+    classify()
+    image.translate += 40
+    for name in ("Normalised", "Nuclei", "Tissue regions", "Evidence", "Attention"):
+        np.testing.assert_allclose(corners(viewer.layers[name]), corners(image), atol=1e-3)
+    assert {layer.units for layer in viewer.layers} == {image.units}
+    nodes, nuclei = viewer.layers["Cell graph nodes"], viewer.layers["Nuclei"]
+    for index in (0, len(nodes.data) - 1):
+        centre = nuclei.data_to_world(np.argwhere(nuclei.data == index + 1).mean(axis=0))
+        np.testing.assert_allclose(nodes.data_to_world(nodes.data[index]), centre, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "vertices", "area_px"),
+    [
+        ("rectangle", [(99.5, 49.5), (299.5, 349.5)], 60_000),
+        ("polygon", [(99.5, 49.5), (399.5, 49.5), (99.5, 449.5)], 60_000),
+        ("ellipse", [(249.5, 199.5), (150, 150)], 70_686),
+    ],
+)
+def test_a_drawn_region_is_what_is_classified(
+    kind, vertices, area_px, viewer, dock, image, classify, click
+):
+    click(dock.outline.polygon)
+    viewer.layers["Outline"].add(np.array(vertices), shape_type=kind)
+    assert dock.classify_button.text() == "Classify region"
+    assert classify().tissue_mm2 == pytest.approx(area_px * 0.25e-6, rel=0.05)
+    assert corners(viewer.layers["Nuclei"])[0] == pytest.approx(image.data_to_world((99.5, 49.5)))
+    click(dock.outline.whole)
+    assert dock.classify_button.text() == "Classify image"
+
+
+def test_toggles_shortcuts_and_a_second_click(viewer, dock, image, classify):
+    classify()
+    keys = {each.key().toString(): each for each in dock.findChildren(QShortcut)}
+    for toggle in catalogue.TOGGLES:
+        before = viewer.layers[toggle.name].visible
+        keys[toggle.key].activated.emit()
+        assert viewer.layers[toggle.name].visible is not before
+    viewer.layers["Nuclei"].visible = False
+    assert not dock.toggles.boxes[catalogue.NUCLEI].isChecked()
+    old = viewer.layers["Cell graph"]
+    viewer.layers.remove("Assignment")
+    classify()
+    assert names(viewer) == OVERLAYS | {"skin"}
+    assert viewer.layers["Cell graph"] is not old
+    assert viewer.layers["Cell graph"].visible
+
+
+def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, settle):
+    analysis = classify()
+    region = np.bincount(analysis.hierarchy.assignment).argmax()
+    place_um = analysis.hierarchy.tissue.positions_um[region]
+    assert (
+        values_at(analysis.regions.labels, analysis.regions.size_um, place_um[None]) == region + 1
+    )
+
+    def click_there():
+        for kind, send in (
+            ("mouse_press", mouse_press_callbacks),
+            ("mouse_release", mouse_release_callbacks),
+        ):
+            event = read_only_mouse_event(
+                type=kind, position=tuple(place_um - 0.25), pos=(5, 5), button=1
+            )
+            send(viewer, event)
+        settle(dock)
+
+    click_there()
+    lit = np.unique(analysis.nuclei.labels[viewer.layers["Selected region"].data == 2])
+    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.hierarchy.assignment == region))
+    click_there()
+    assert "Selected region" not in names(viewer)
+
+
+def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classify, settle, click):
+    analysis = classify()
+    before, panel = viewer.layers["Evidence"].data, dock.evidence
+    panel.classes.setCurrentIndex(other := (panel.classes.currentIndex() + 1) % 4)
+    panel.classes.activated.emit(other)
+    settle(dock)
+    assert (viewer.layers["Evidence"].data != before).any()
+    click(panel.thumbnails[0])
+    top = analysis.evidence[panel.classes.currentData()].regions.argmax()
+    assert viewer.scene.camera.center[-2:] == pytest.approx(
+        analysis.hierarchy.tissue.positions_um[top] - 0.25
+    )
+
+
+@pytest.mark.parametrize("interruption", ["cancel", "delete the image", "change the pixel size"])
+def test_an_interrupted_run_shows_nothing(interruption, viewer, dock, image, click, qtbot, settle):
+    with qtbot.waitSignal(
+        dock.runner.progressed, timeout=60_000, check_params_cb=lambda _, done: done > 0
+    ):
+        click(dock.classify_button)
+    {
+        "cancel": lambda: click(dock.activity.cancel),
+        "delete the image": lambda: viewer.layers.remove(image),
+        "change the pixel size": lambda: click(dock.picker.presets["40x"]),
+    }[interruption]()
+    assert not dock.runner.busy
+    dock.runner.start(lambda _: [], print)  # It waits for the worker to be free.
+    settle(dock)
+    assert dock.verdict.analysis is None
+    assert names(viewer) <= {"skin"}
+
+
+def test_clicking_twice_and_closing_the_dock_mid_run(
+    viewer, dock, image, click, classify, open_dock, settle, qtbot
+):
+    click(dock.classify_button)
+    assert classify().prediction
+    click(dock.classify_button)
+    viewer.window.remove_dock_widget(dock)
+    dock.deleteLater()
+    reopened = open_dock("Review")
+    click(reopened.classify_button)
+    settle(reopened)
+    assert names(viewer) == OVERLAYS | {"skin"}
+
+
+def test_a_layer_that_the_user_painted_on_is_kept(viewer, image, classify):
+    classify()
+    viewer.layers["Nuclei"].paint((5, 5), 9999)
+    classify()
+    assert viewer.layers["Nuclei (edited)"].data[5, 5] == 9999 != viewer.layers["Nuclei"].data[5, 5]
+
+
+def test_glass_is_refused_without_layers(viewer, dock, classify):
+    viewer.add_image(
+        np.full((300, 300, 3), 240, np.uint8), name="<b>glass</b>", scale=(0.5, 0.5), units="µm"
+    )
+    assert classify().status == "refused"
+    assert dock.verdict.headline.text() == "Not classified"
+    assert names(viewer) == {"<b>glass</b>"}
+
+
+@pytest.mark.parametrize("form", ["cmyk file", "planar file", "float pyramid", "stack"])
+def test_any_layer_gives_the_plain_answer(form, viewer, dock, skin, classify, tmp_path):
+    import napari_hact
+
+    path = tmp_path / "a.tif"
+    if form == "cmyk file":
+        Image.fromarray(skin).convert("CMYK").save(path)
+        viewer.open(path, plugin="napari")
+    elif form == "planar file":
+        tifffile.imwrite(path, np.moveaxis(skin, 2, 0), photometric="rgb", planarconfig="separate")
+        viewer.open(path, plugin="napari")
+    elif form == "float pyramid":
+        viewer.add_image([skin / 255, skin[::2, ::2] / 255], multiscale=True, rgb=True)
+    else:
+        viewer.add_image(np.stack([0 * skin, skin]), rgb=True)
+        viewer.dims.set_point(0, 1)
+    dock.picker.set_mpp(0.5)
+    assert classify().probabilities == napari_hact.classify(skin, 0.5).probabilities
+
+
+def test_typing_a_pixel_size(viewer, dock, skin, qtbot, classify):
+    viewer.add_image(skin, scale=(0.5, 0.5))
+    assert dock.picker.origin.text() == "µm: needed"
+    qtbot.keyClicks(dock.picker.mpp, "40")
+    assert classify() is None
+    assert "between" in dock.picker.note.text()
+    dock.picker.mpp.clear()
+    qtbot.keyClicks(dock.picker.mpp, "0,5")
+    assert classify().signals.mpp == 0.5
+
+
+def test_opening_files_from_the_dock(viewer, dock, skin, settle, tmp_path):
+    (tmp_path / "empty.png").touch()
+    dock.picker.open(tmp_path / "empty.png")
+    settle(dock)
+    assert dock.activity.problem.text() == "empty.png is empty."
+    Image.fromarray(skin).save(tmp_path / "a.png", dpi=(50_800, 50_800))
+    dock.picker.open(tmp_path / "a.png")
+    settle(dock)
+    assert (dock.picker.image.name, dock.picker.mpp.text()) == ("a", "0.5")
+
+
+def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, classify, tmp_path):
+    model.copy_to(tmp_path / "mine")
+    dock.model.choose_folder(str(tmp_path / "mine"))
+    qtbot.waitUntil(lambda: dock.model.models.currentText().startswith("mine"), timeout=60_000)
+    click(dock.model.info)
+    box = dock.findChild(QMessageBox)
+    assert all(fact in box.text() for fact in ("Balanced accuracy: 0.", "BACH", "Non-commercial"))
+    box.close()
+    assert classify().prediction
+    assert not dock.verdict.second_opinion.isVisible()
+
+
+def test_every_control_has_a_tooltip(dock):
+    assert all(control.toolTip() for control in dock.findChildren((QAbstractButton, QComboBox)))
