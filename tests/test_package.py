@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from npe2 import PluginManifest
 from npe2.manifest.utils import import_python_name
+from PIL import Image
 
 from napari_hact.runtime.bundled import BUNDLED
 
@@ -35,3 +37,12 @@ def test_the_networks_load_after_napari_has_drawn():
 
 def test_the_bundle_is_under_40_mb():
     assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 40e6
+
+
+def test_the_manuals_python_example_runs(skin, tmp_path, monkeypatch):
+    manual = (ROOT / "docs/scripting.md").read_text(encoding="utf-8")
+    Image.fromarray(skin).save(tmp_path / "case.png")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
+    assert names["nuclei"].max() == names["analysis"].n_nuclei > names["part"].n_nuclei
+    assert (tmp_path / "my-model/card.json").exists()

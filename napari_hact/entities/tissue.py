@@ -47,8 +47,9 @@ def require_area(area_mm2: float) -> None:
     if area_mm2 == 0:
         raise RefusedError("There is no tissue here, only glass or an even background.")
     if area_mm2 < MIN_TISSUE_MM2:
+        shown = int(area_mm2 * 1e4) / 1e4  # Rounding up could make it look like enough.
         raise RefusedError(
-            f"This is only {area_mm2:.4f} mm². At least {MIN_TISSUE_MM2} mm² of tissue is needed."
+            f"This is only {shown:.4f} mm². At least {MIN_TISSUE_MM2} mm² of tissue is needed."
         )
 
 

@@ -75,7 +75,7 @@ def _pixels(image: Image.Image, path: Path) -> RGB:
         return as_rgb(imagecodecs.png_decode(path.read_bytes()))
     if image.mode == "CMYK":
         return cmyk_as_rgb(np.asarray(image), image.info.get("icc_profile"))
-    return as_rgb(np.asarray(image))
+    return as_rgb(np.array(image))
 
 
 def _main_series(tiff: tifffile.TiffFile) -> int:

@@ -53,8 +53,9 @@ class Model:
     encoder: Encoder
     classifier: Classifier
 
-    def copy_to(self, folder: Path) -> None:
+    def copy_to(self, folder: str | Path) -> None:
         """Write a new folder that holds all of the model, whatever later releases bundle."""
+        folder = Path(folder)
         if folder.exists():
             raise InputError(f"{folder} exists already.")
         folder.mkdir(parents=True)

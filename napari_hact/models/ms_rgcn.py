@@ -1,4 +1,4 @@
-"""MS-RGCN (Bazargani et al., 2024): relational graph convolutions over three magnifications."""
+"""MS-RGCN: relational graph convolutions over three magnifications."""
 
 from typing import Literal, NamedTuple
 

@@ -54,6 +54,7 @@ class ImagePicker(QWidget):
         self.form.addRow(self.note)
 
         self.images.currentIndexChanged.connect(self._show_image)
+        self.images.activated.connect(self._bring_to_front)
         self.mpp.editingFinished.connect(self.take_typed_mpp)
         session.pixel_size_changed.connect(self._show_image)
         events = session.viewer.layers.events
@@ -97,6 +98,14 @@ class ImagePicker(QWidget):
     def _add_image(self, layer: LayerData) -> None:
         self._session.viewer.add_image(layer[0], **layer[1])
         self._session.viewer.reset_view()
+
+    def _bring_to_front(self) -> None:
+        """Other images would hide the one that the answer is about."""
+        layers, image = self._session.viewer.layers, self.image
+        if image is not None:
+            image.visible = True
+            if any(layers.index(other) > layers.index(image) for other in self._images):
+                layers.move(layers.index(image), len(layers))
 
     def _list_images(self, _: Any = None) -> None:
         layers = self._session.viewer.layers

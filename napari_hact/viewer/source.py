@@ -1,6 +1,7 @@
 """Snapshots of what the user chose, for the worker to use while the layers move on."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -88,9 +89,12 @@ def pixel_size_of(image: Image) -> tuple[PixelSize | None, str]:
     return from_file, "from file"
 
 
-def drawn_shapes(viewer: ViewerModel) -> tuple[Shapes | None, list[int]]:
-    """The selected shapes, or else the last one drawn, of the top visible Shapes layer."""
-    for layer in reversed(viewer.layers):
+def drawn_shapes(viewer: ViewerModel, image: Image | None) -> tuple[Shapes | None, list[int]]:
+    """The selected shapes, or else the last one drawn, of the top visible Shapes layer.
+
+    Layers beneath the image do not count: nobody can see them, and they belong to another image.
+    """
+    for layer in takewhile(lambda layer: layer is not image, reversed(viewer.layers)):
         if isinstance(layer, Shapes) and layer.visible:
             closed = [i for i, kind in enumerate(layer.shape_type) if kind in _CLOSED_SHAPES]
             if closed:
@@ -99,7 +103,7 @@ def drawn_shapes(viewer: ViewerModel) -> tuple[Shapes | None, list[int]]:
 
 
 def _outline(viewer: ViewerModel, image: Image) -> BaseGeometry | None:
-    layer, chosen = drawn_shapes(viewer)
+    layer, chosen = drawn_shapes(viewer, image)
     if layer is None:
         return None
     to_image = np.linalg.inv(to_world(image)) @ to_world(layer)

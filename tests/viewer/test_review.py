@@ -118,6 +118,16 @@ def test_a_drawn_region_is_what_is_classified(
     assert dock.classify_button.text() == "Classify image"
 
 
+def test_an_outline_does_not_carry_over_to_the_next_image(
+    viewer, dock, image, skin, classify, click
+):
+    click(dock.outline.rectangle)
+    viewer.layers["Outline"].add(np.array([(0, 0), (200, 200)]), shape_type="rectangle")
+    viewer.add_image(skin[::-1], name="next", scale=(0.5, 0.5), units="µm")
+    assert dock.classify_button.text() == "Classify image"
+    assert classify().tissue_mm2 == pytest.approx(0.0474, rel=0.02)
+
+
 def test_toggles_shortcuts_and_a_second_click(viewer, dock, image, classify):
     classify()
     keys = {each.key().toString(): each for each in dock.findChildren(QShortcut)}

@@ -39,13 +39,15 @@ class OutlineTools(QWidget):
         layout.setSpacing(4)
         for tool in (self.rectangle, self.polygon, self.whole):
             layout.addWidget(tool)
-        for event in (viewer.layers.events.inserted, viewer.layers.events.removed):
+        events = viewer.layers.events
+        for event in (events.inserted, events.removed, events.reordered):
             event.connect(self._watch)
+        picker.changed.connect(self.changed)
         self._watch()
 
     @property
     def drawn(self) -> bool:
-        return drawn_shapes(self._viewer)[0] is not None
+        return drawn_shapes(self._viewer, self._picker.image)[0] is not None
 
     def finish(self) -> None:
         """Close a polygon that is still being drawn, and let clicks reach the tissue again."""
