@@ -21,7 +21,7 @@ def as_rgb(pixels: NDArray[Any]) -> RGB:
     colour = as_8_bit(pixels[..., :-1] if has_alpha else pixels)
     if has_alpha and (alpha := as_8_bit(pixels[..., -1:])).min() < 255:
         colour = 255 - ((255 - colour) * alpha.astype(np.uint16) // 255).astype(np.uint8)
-    return np.ascontiguousarray(np.broadcast_to(colour, (*colour.shape[:2], 3)))
+    return np.ascontiguousarray(colour.repeat(3, axis=2) if colour.shape[2] == 1 else colour)
 
 
 def as_8_bit(values: NDArray[Any]) -> RGB:

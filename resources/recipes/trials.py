@@ -44,12 +44,12 @@ def changed_regions(cases: list[Case]) -> Iterator[tuple[str, Case, Region]]:
             inside = focus.inside(focus.shape)
             host[top : top + height, left : left + width][inside] = focus.pixels[inside]
             yield "focus", case, Picture(host).region(mpp)
-        if index % 4 == 1:
+        if index % 5 == 1:
             mosaic = np.vstack(
                 [np.hstack([image, drawn(NORMAL)]), np.hstack([drawn(NORMAL), drawn(case.label)])]
             )
             yield "mosaic", case, Picture(mosaic).region(mpp)
-        if index % 6 == 2:
+        if index % 7 == 2:
             middle = image[200:1100, 400:1300]
             yield "blurred", case, Picture(cv2.GaussianBlur(middle, (0, 0), 2 / mpp)).region(mpp)
             yield "pixel size x4", case, Picture(middle[300:600, 300:600]).region(mpp * 4)
