@@ -94,12 +94,14 @@ def dock_seconds(images: list[np.ndarray]) -> dict[str, float]:
         answered = wait_for(lambda: "Evidence" in viewer.layers)
         drawn = wait_for(idle)
         runs.append((answered[-1] - start, drawn[-1] - start, np.diff(answered + drawn).max()))
+    dock.classify_button.click()
+    again = wait_for(idle)
     viewer.close()
     names = "class and evidence on screen", "second opinion and every layer", "longest stall"
     return {
         f"Dock: {name}": value
         for name, value in zip(names, np.median(runs[1:], axis=0), strict=True)
-    }
+    } | {"Dock: longest stall on a second click": np.diff(again).max()}
 
 
 def main() -> None:

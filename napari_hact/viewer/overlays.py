@@ -22,7 +22,7 @@ def is_overlay(layer: Layer) -> bool:
 
 
 class Overlays(QObject):
-    """Adds and removes one layer for each turn of the event loop, so the window stays alive."""
+    """Adds one layer for each turn of the event loop, so the window stays alive."""
 
     changed = Signal()
 
@@ -36,6 +36,8 @@ class Overlays(QObject):
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._step)
         viewer.layers.events.removed.connect(self._on_removed)
+        for event in (viewer.layers.events.inserting, viewer.layers.events.removing):
+            event.connect(self._use_the_canvas_context)
 
     @property
     def settled(self) -> bool:
@@ -54,13 +56,10 @@ class Overlays(QObject):
 
     def clear(self) -> None:
         self._steps.clear()
-        self._queue(partial(self._remove, layer) for layer in reversed(self.layers()))
+        self._queue([self._remove_all])
 
     def erase(self, name: str) -> None:
         self._queue([partial(self._remove_named, name)])
-
-    def stop(self) -> None:
-        self._steps.clear()
 
     def is_shown(self, toggle: Toggle) -> bool:
         return any(layer.visible for layer in self.layers(toggle))
@@ -111,14 +110,21 @@ class Overlays(QObject):
         layers.insert(layers.index(above[0]) if above else len(layers), layer)
         layers.selection.active = active or self._image
 
-    def _remove(self, layer: Layer) -> None:
-        if layer in self.layers():
-            self._viewer.layers.remove(layer)
+    def _remove_all(self) -> None:
+        # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
+        if layers := self.layers():
+            with self._viewer.layers.batched_update():
+                for layer in layers:
+                    self._viewer.layers.remove(layer)
 
     def _remove_named(self, name: str) -> None:
         for layer in self.layers():
             if layer.metadata[_OVERLAY]["name"] == name:
-                self._remove(layer)
+                self._viewer.layers.remove(layer)
+
+    def _use_the_canvas_context(self, _: Any) -> None:
+        """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
+        self._viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _hand_over(self, event: Any) -> None:
         """A layer that the user has painted on is theirs, and is never replaced."""

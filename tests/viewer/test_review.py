@@ -217,6 +217,15 @@ def test_clicking_twice_and_closing_the_dock_mid_run(
     assert names(viewer) == OVERLAYS | {"skin"}
 
 
+def test_replacing_the_image_at_once_does_not_crash_the_canvas(viewer, skin, classify, qtbot):
+    for _ in range(2):
+        viewer.layers.clear()
+        viewer.add_image(skin, name="skin", scale=(0.5, 0.5), units="µm")
+        qtbot.wait(100)
+        classify()
+    assert names(viewer) == OVERLAYS | {"skin"}
+
+
 def test_a_layer_that_the_user_painted_on_is_kept(viewer, image, classify):
     classify()
     viewer.layers["Nuclei"].paint((5, 5), 9999)
