@@ -98,9 +98,9 @@ def selection(
 
 
 def _painted(labels: Labels, values: Floats) -> Any:
-    """Fade all but the top ranks, or tissue that mostly agrees would vanish under one colour."""
+    """Colour by rank: by value, a uniform lesion is painted over and one outlier hides the rest."""
     rank = np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
-    return np.append(0, np.round(255 * values * rank**2)).astype(np.uint8)[labels]
+    return np.append(0, np.round(255 * (values > 0) * rank**3)).astype(np.uint8)[labels]
 
 
 def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) -> Drawing:

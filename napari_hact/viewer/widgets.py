@@ -77,7 +77,7 @@ def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     layout = QVBoxLayout(dock)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.addWidget(scroller)
-    dock.setMinimumWidth(350)
+    dock.setMinimumWidth(384)
 
 
 class Activity(QWidget):
