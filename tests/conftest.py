@@ -1,18 +1,56 @@
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import napari_hact
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
+from napari_hact.runtime.files import HOME_VARIABLE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_out_of_the_users_folders(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(HOME_VARIABLE, str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Empty folders for one test's models and training sets."""
+    monkeypatch.setenv(HOME_VARIABLE, str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiles():
+    """Pieces of the sample that do not overlap, at 0.5 µm per pixel: the crowded and the sparse."""
+    pixels, side = read_picture(SAMPLE).pixels, 176
+    corners = product(*(range(0, length - side + 1, side) for length in pixels.shape[:2]))
+    pieces = [pixels[top : top + side, left : left + side] for top, left in corners]
+    pieces = [each for each in pieces if (each[..., 1] < 200).mean() > 0.55]
+    pieces.sort(key=lambda each: (each[..., 0] < 130).mean())
+    return {"Sparse": pieces[:8], "Crowded": pieces[-8:]}
+
+
+@pytest.fixture(scope="session")
+def class_folders(tiles, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    for label, pieces in tiles.items():
+        (folder / label).mkdir()
+        for number, piece in enumerate(pieces):
+            Image.fromarray(piece).save(folder / label / f"{number}.png")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,13 @@
-"""Writing results so that a failure leaves earlier ones whole."""
+"""Writing tables and label images."""
 
 import csv
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import tifffile
 
 from napari_hact.images.grids import Labels
+from napari_hact.runtime.files import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -15,7 +15,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write rows as they come. Text that a spreadsheet would run gets a leading apostrophe."""
     with (
-        _replacing(path) as draft,
+        replacing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.DictWriter(file, columns)
@@ -26,17 +26,9 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def write_labels(path: Path, labels: Labels) -> None:
-    with _replacing(path) as draft:
+    with replacing(path) as draft:
         tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib", metadata=None)
 
 
 def _inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.partial")
-    yield draft
-    draft.replace(path)

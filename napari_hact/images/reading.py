@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from napari_hact.images.colour import as_8_bit, as_rgb, cmyk_as_rgb
@@ -25,6 +27,19 @@ def read_picture(path: Path) -> Picture:
     with _opened(path) as file:
         pixels = _tiff_pixels(file) if isinstance(file, tifffile.TiffFile) else _pixels(file, path)
         return Picture(pixels, _pixel_size(file))
+
+
+def read_label_image(path: Path) -> NDArray[Any]:
+    """The stored values of the first channel: a palette's indices, and not its colours."""
+    with _opened(path) as file:
+        if isinstance(file, Image.Image):
+            check_pixel_count(file.height, file.width)
+            values = np.asarray(file)
+        else:
+            page = file.series[_main_series(file)].keyframe
+            check_pixel_count(page.imagelength, page.imagewidth)
+            values = page.asarray()[0] if page.axes.startswith("S") else page.asarray()
+    return values if values.ndim == 2 else values[..., 0]
 
 
 def read_pixel_size(path: Path) -> PixelSize | None:

@@ -1,5 +1,6 @@
 """A piece of an image with a physical size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -43,6 +44,12 @@ class Region:
         if shape not in self._resampled:
             self._resampled[shape] = resize(self.pixels, shape)
         return self._resampled[shape]
+
+    def reduced_to(self, resolutions: Sequence[float]) -> "Region":
+        """A smaller copy that still gives exactly these pixels at these resolutions."""
+        copy = Region(self.at(min(resolutions)), self.size_um)
+        copy._resampled.update({shape_at(self.size_um, mpp): self.at(mpp) for mpp in resolutions})
+        return copy
 
     def inside(self, shape: tuple[int, ...]) -> Mask:
         """Mark the pixels within the outline, on a grid of the given shape."""

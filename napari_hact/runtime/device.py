@@ -22,3 +22,8 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def device_of(network: torch.nn.Module) -> torch.device:
     return next(network.parameters()).device
+
+
+def prefers_bfloat16(device: torch.device) -> bool:
+    """Processors with bfloat16 instructions convolve much faster in it."""
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from napari_hact.runtime.device import device_of
+from napari_hact.runtime.device import device_of, prefers_bfloat16
 from napari_hact.runtime.weights import Network
 
 
@@ -17,5 +17,5 @@ def for_inference(network: Network) -> Network:
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
-    native = device_of(network).type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    native = prefers_bfloat16(device_of(network))
     return network.to(torch.bfloat16 if native else torch.float32).requires_grad_(False)

@@ -1,6 +1,9 @@
 """The one callback through which long work reports, and is cancelled."""
 
 from collections.abc import Callable
+from threading import Event
+
+from napari_hact.runtime.errors import CancelledError
 
 Progress = Callable[[str, float], None]
 """Called with what is being done and the fraction done. It cancels by raising."""
@@ -13,3 +16,15 @@ def silent(stage: str, fraction: float) -> None:
 def part(progress: Progress, start: float, end: float) -> Progress:
     """Map one step's own 0 to 1 onto its share of the whole."""
     return lambda stage, fraction: progress(stage, start + fraction * (end - start))
+
+
+def cancellable(progress: Progress, asked: Event) -> Progress:
+    """Cancel once for each time that `asked` is set."""
+
+    def report(stage: str, fraction: float) -> None:
+        if asked.is_set():
+            asked.clear()
+            raise CancelledError("Cancelled. Run it again to go on from here.")
+        progress(stage, fraction)
+
+    return report

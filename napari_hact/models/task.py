@@ -1,0 +1,74 @@
+"""What a model is asked: its classes, and how labels and questions relate to them."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from napari_hact.images.grids import Mask
+from napari_hact.runtime.settings import Settings
+
+MAX_CLASSES = 100
+
+
+class Question(Settings):
+    """Which of two groups of classes a region belongs to."""
+
+    milder: tuple[str, ...]
+    worse: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{', '.join(self.milder)} against {', '.join(self.worse)}"
+
+    def members(self, classes: Sequence[str]) -> Mask:
+        """A row for each class, which marks the side that it is on, if any."""
+        return np.array([[name in self.milder, name in self.worse] for name in classes])
+
+
+class Task(Settings):
+    organ: str = ""
+    classes: dict[str, str] = Field(min_length=2, max_length=MAX_CLASSES)
+    """Each class's name and its wording for people."""
+    ordered: bool = False
+    """Whether the classes rise in severity."""
+    worst_part_decides: bool = False
+    """Whether a small focus of a later class makes a whole region that class."""
+    cannot_call: str = ""
+    aliases: dict[str, str] = Field(default_factory=dict)
+    """The class for each label that is not a class's name."""
+    questions: tuple[Question, ...] = Field(default=(), max_length=64)
+    """If there are any, they form a binary tree with a network for each."""
+
+    @model_validator(mode="after")
+    def _names_its_own_classes(self) -> Self:
+        asked = [name for each in self.questions for name in (*each.milder, *each.worse)]
+        if unknown := {*asked, *self.aliases.values()} - self.classes.keys():
+            raise ValueError(f"{', '.join(sorted(unknown))} is not among the classes")
+        return self
+
+    @property
+    def scope(self) -> str:
+        known = f"{self.organ} tissue" if self.organ else "the tissue that it was trained on"
+        gap = f", and cannot call {self.cannot_call}" if self.cannot_call else ""
+        return f"This model knows {known} only{gap}."
+
+    def asking(self, index: int) -> "Task":
+        """One question of the tree, as a task with two classes."""
+        question = self.questions[index]
+        groups = {"+".join(names): names for names in (question.milder, question.worse)}
+        side_of = {name: side for side, names in groups.items() for name in names}
+        aliases = {label: side_of[name] for label, name in self.aliases.items() if name in side_of}
+        others = [name for name in self.classes if name not in side_of]
+        return Task(
+            organ=self.organ,
+            classes={
+                side: " or ".join(names) if names[1:] else self.classes[names[0]]
+                for side, names in groups.items()
+            },
+            ordered=self.ordered,
+            worst_part_decides=self.worst_part_decides,
+            cannot_call=f"{', '.join(others)} with this question" if others else self.cannot_call,
+            aliases=aliases | side_of,
+        )

@@ -1,0 +1,50 @@
+"""Where users' things are kept, and writing them so that a failure leaves earlier ones whole."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from napari_hact.runtime.errors import InputError
+
+HOME_VARIABLE = "NAPARI_HACT_HOME"
+_NOT_IN_NAMES = '<>:"/\\|?*'
+
+
+def models_folder() -> Path:
+    return _home() / "models"
+
+
+def training_sets_folder() -> Path:
+    return _home() / "training-sets"
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get(HOME_VARIABLE)
+    return Path(chosen) / "cache" if chosen else platformdirs.user_cache_path("napari-hact", False)
+
+
+def named_folder(parent: Path, name: str) -> Path:
+    """The folder for a name that a user typed."""
+    name = name.strip()
+    if not 0 < len(name) <= 60 or "." in (name[0], name[-1]) or set(name) & set(_NOT_IN_NAMES):
+        raise InputError(
+            f"A name has 1 to 60 characters, none of {_NOT_IN_NAMES} and no dot at either end."
+        )
+    return parent / name
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a draft's path, and move the draft to `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.partial")
+    yield draft
+    draft.replace(path)
+
+
+def _home() -> Path:
+    chosen = os.environ.get(HOME_VARIABLE)
+    return Path(chosen or platformdirs.user_data_path("napari-hact", False)).resolve()

@@ -1,0 +1,1 @@
+"""Labelled cases, from the layouts that people keep them in."""

@@ -1,0 +1,81 @@
+"""A labelled image, and a set of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.images.biopsy import packed_biopsy, packed_mask
+from napari_hact.images.grids import Indices, resize_nearest
+from napari_hact.images.picture import Picture, PixelSize
+from napari_hact.images.reading import read_label_image, read_picture
+from napari_hact.images.region import Region
+
+Side = Literal["train", "validation", "test"]
+
+_SIDES: dict[str, Side] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    path: Path
+    label: str
+    patient: str = ""
+    slide: str = ""
+    side: Side | None = None
+    pixel_size: PixelSize | None = None
+    """It overrides the file's."""
+    outline: BaseGeometry | None = None
+    is_biopsy: bool = False
+    """A slide that is mostly glass, whose tissue is packed together."""
+    masks: tuple[Path, ...] = ()
+    """Label images that span the image, one for each annotator."""
+    codes: tuple[tuple[int, str], ...] = ()
+    """What each value in the masks stands for. Other values are unlabelled."""
+
+    def read(self) -> Region:
+        if self.is_biopsy:
+            return packed_biopsy(self.path, self.pixel_size)
+        picture = read_picture(self.path)
+        picture = Picture(picture.pixels, self.pixel_size or picture.pixel_size)
+        return picture.region(outline=self.outline)
+
+    def read_masks(self, classes: Sequence[str]) -> Indices:
+        """The index in `classes` that most annotators give each place, or -1."""
+        masks = [
+            packed_mask(path, self.path) if self.is_biopsy else read_label_image(path)[::4, ::4]
+            for path in self.masks
+        ]
+        shape = masks[0].shape[0], masks[0].shape[1]
+        votes = np.zeros((len(classes), *shape), np.uint8)
+        for mask in masks:
+            for code, name in self.codes:
+                votes[classes.index(name)] += resize_nearest(mask, shape) == code
+        return np.where(votes.any(axis=0), votes.argmax(axis=0), -1)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cases: Sequence[Case]
+    task: str | None = None
+    """The preset that applies unless another is asked for."""
+    credit: str = ""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about how it was read."""
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def side_named(word: str) -> Side | None:
+    return _SIDES.get(word.strip().casefold())

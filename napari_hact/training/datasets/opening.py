@@ -1,0 +1,93 @@
+"""Opening a dataset in whichever layout it has, and checking it before any work starts."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from napari_hact.batch.inputs import find_inputs
+from napari_hact.exchange.tables import TABLE_SUFFIXES, NoHeaderError
+from napari_hact.images.limits import check_mpp
+from napari_hact.images.reading import read_pixel_size
+from napari_hact.runtime.errors import InputError, MissingPixelSizeError
+from napari_hact.training.datasets.breast_sets import read_bach, read_bracs
+from napari_hact.training.datasets.cases import Case, Dataset, listed
+from napari_hact.training.datasets.folders import read_class_folders
+from napari_hact.training.datasets.prostate_sets import read_panda, read_vancouver, read_zurich
+from napari_hact.training.datasets.table import read_cases_table
+from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet
+from napari_hact.training.labels import spelling
+from napari_hact.training.options import DataOptions
+
+
+def open_dataset(path: Path, options: DataOptions) -> Dataset:
+    dataset = read_dataset(path, options.published_split)
+    cases = _once_each(dataset.cases)
+    if not cases:
+        raise InputError(f"{path} holds no labelled image.")
+    if options.mpp is not None:
+        check_mpp(options.mpp)
+        cases = [replace(case, pixel_size=(options.mpp, options.mpp)) for case in cases]
+    if unsized := [case.name for case in cases if _lacks_pixel_size(case)]:
+        raise MissingPixelSizeError(
+            f"These images do not give their pixel size: {listed(unsized, 3)}. Give it in "
+            "micrometres (--mpp, or an mpp column): about 0.25 for a 40x scan and 0.5 for 20x."
+        )
+    return replace(dataset, cases=cases)
+
+
+def read_dataset(path: Path, published_split: int = 1) -> Dataset:
+    path = Path(os.path.abspath(path))
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.is_file():
+        return read_cases_table(path)
+    if (path / MANIFEST).exists():
+        return TrainingSet(path).dataset()
+    if table := _only_table(path):
+        return table
+    images = find_inputs([path])
+    return (
+        read_bracs(path, images)
+        or read_bach(path, images)
+        or read_panda(path, images)
+        or read_zurich(path, images)
+        or read_vancouver(path, images, published_split)
+        or read_class_folders(path, images)
+    )
+
+
+def _only_table(folder: Path) -> Dataset | None:
+    """A table beside the images may know their patients, which folders do not."""
+    tables = {}
+    for path in sorted(folder.glob("[!.~]*")):
+        if path.suffix.lower() in TABLE_SUFFIXES and path.is_file():
+            try:
+                tables[path.name] = read_cases_table(path)
+            except NoHeaderError:
+                continue
+    if len(tables) > 1:
+        raise InputError(f"{folder} has the tables {listed(list(tables))}. Give one of them.")
+    for name, table in tables.items():
+        table.notes.append(f"The cases are those in {name}.")
+    return next(iter(tables.values()), None)
+
+
+def _once_each(cases: Sequence[Case]) -> list[Case]:
+    first: dict[Path, Case] = {}
+    clashing = [
+        case.name
+        for case in cases
+        if spelling(first.setdefault(case.path, case).label) != spelling(case.label)
+    ]
+    if clashing:
+        raise InputError(f"These images are listed with two labels: {listed(clashing)}.")
+    # Listed on two sides, an image is kept so that the split can leave one of them out.
+    return list({(case.path, case.side, case.patient): case for case in cases}.values())
+
+
+def _lacks_pixel_size(case: Case) -> bool:
+    try:
+        return case.pixel_size is None and read_pixel_size(case.path) is None
+    except InputError:  # It is named as unreadable when its turn comes.
+        return False

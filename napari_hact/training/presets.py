@@ -1,0 +1,73 @@
+"""The tasks of the two papers."""
+
+from itertools import product
+
+from napari_hact.models.task import Question, Task
+
+_BRACS = {
+    "N": "Normal",
+    "PB": "Benign",
+    "UDH": "Usual ductal hyperplasia",
+    "ADH": "Atypical ductal hyperplasia",
+    "FEA": "Flat epithelial atypia",
+    "DCIS": "Ductal carcinoma in situ",
+    "IC": "Invasive carcinoma",
+}
+_BRACS_GROUPS = {
+    "Normal": ("N",),
+    "Noncancerous": ("PB", "UDH"),
+    "Precancerous": ("ADH", "FEA"),
+    "Cancerous": ("DCIS", "IC"),
+}
+_BRACS_QUESTIONS = (
+    ("N PB UDH ADH FEA DCIS", "IC"),
+    ("N PB UDH", "ADH FEA DCIS"),
+    ("N", "PB UDH"),
+    ("PB", "UDH"),
+    ("ADH FEA", "DCIS"),
+    ("ADH", "FEA"),
+)
+_GRADE_GROUPS = {"Benign": "Benign"} | {f"GG{n}": f"Grade group {n}" for n in range(1, 6)}
+
+
+def _breast(classes: dict[str, str], **more: object) -> Task:
+    fields = {"organ": "breast", "classes": classes, "ordered": True, "worst_part_decides": True}
+    return Task.model_validate(fields | more)
+
+
+def _gleason_aliases() -> dict[str, str]:
+    aliases = {"negative": "Benign", "0+0": "Benign"}
+    aliases |= {str(number): name for number, name in enumerate(_GRADE_GROUPS)}
+    for first, second in product((3, 4, 5), repeat=2):
+        total = first + second
+        group = {6: 1, 7: first - 1, 8: 4}.get(total, 5)
+        aliases[f"{first}+{second}"] = aliases[f"{first}+{second}={total}"] = f"GG{group}"
+    return aliases
+
+
+PRESETS = {
+    "bach": _breast(
+        {
+            "Normal": "Normal",
+            "Benign": "Benign",
+            "InSitu": "In situ carcinoma",
+            "Invasive": "Invasive carcinoma",
+        },
+        cannot_call="atypia (ADH, FEA)",
+    ),
+    "bracs-7": _breast(_BRACS),
+    "bracs-4": _breast(
+        {name: name for name in _BRACS_GROUPS},
+        aliases={label: name for name, labels in _BRACS_GROUPS.items() for label in labels},
+    ),
+    "bracs-tree": _breast(
+        _BRACS,
+        questions=[
+            Question(milder=tuple(milder.split()), worse=tuple(worse.split()))
+            for milder, worse in _BRACS_QUESTIONS
+        ],
+    ),
+    "grade-groups": Task(
+        organ="prostate", classes=_GRADE_GROUPS, ordered=True, aliases=_gleason_aliases()
+    ),
+}

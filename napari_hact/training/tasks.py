@@ -1,0 +1,120 @@
+"""Deciding what a new model's classes are, and which of them each case has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from napari_hact.models.task import MAX_CLASSES, Task
+from napari_hact.runtime.errors import InputError
+from napari_hact.training.datasets.cases import Case, Dataset, listed
+from napari_hact.training.labels import (
+    class_lookup,
+    refuse_misspellings,
+    renamed,
+    spelling,
+    usual_spellings,
+)
+from napari_hact.training.options import TrainingOptions
+from napari_hact.training.presets import PRESETS
+
+
+def choose_task(
+    dataset: Dataset, options: TrainingOptions, start: Task, note: Callable[[str], None]
+) -> tuple[Task, list[Case]]:
+    """Return the task, and the cases with its classes as their labels."""
+    cases = mapped(dataset.cases, options.mapping)
+    labels, merged = usual_spellings(case.label for case in cases)
+    for message in merged:
+        note(message)
+    known = class_lookup(start)
+    overlaps = bool(labels.keys() & known.keys()) or len(labels) == 1
+    same_organ = spelling(options.organ or start.organ) == spelling(start.organ)
+    has_its_labels = labels.keys() <= known.keys()
+    if options.task:
+        task = _preset(options.task, labels, note)
+    elif options.classes:
+        task = _own_task(options.classes, ordered=True)
+        # A class with no new case can only come from the starting model's own examples.
+        without_cases = {spelling(name) for name in options.classes} - labels.keys()
+        if options.quick and same_organ and without_cases & known.keys():
+            task = task.model_copy(update={"organ": start.organ})
+    elif options.quick and same_organ and has_its_labels:
+        task = start
+    elif options.quick and same_organ and overlaps:
+        new = sorted(name for key, name in labels.items() if key not in known)
+        refuse_misspellings([*start.classes, *new])
+        note(f"{listed(new)} joins the model's classes. List the classes to drop any of them.")
+        classes = start.classes | {name: name for name in new}
+        task = Task(organ=start.organ, classes=classes, aliases=start.aliases)
+    elif dataset.task and not options.mapping:
+        task = _preset(dataset.task, labels, note)
+    elif same_organ and has_its_labels and {known[key] for key in labels} == set(start.classes):
+        task = start
+    else:
+        task = _own_task(sorted(labels.values(), key=spelling), ordered=False)
+        refuse_misspellings(list(task.classes))
+    lookup = class_lookup(task)
+    aliases = {
+        old: lookup[spelling(new)]
+        for old, new in options.mapping.items()
+        if spelling(new) in lookup
+    }
+    changes = {"organ": (options.organ or task.organ).strip(), "aliases": task.aliases | aliases}
+    return task.model_copy(update=changes), with_classes(cases, task)
+
+
+def merged_task(task: Task, mapping: Mapping[str, str]) -> tuple[Task, dict[str, str]]:
+    """A mapping may rename a model's classes too. Return the task, and each old class's name."""
+    names = {name: renamed(name, mapping) or name for name in task.classes}
+    usual, _ = usual_spellings([*task.classes, *names.values()])
+    names = {old: usual[spelling(new)] for old, new in names.items()}
+    if all(old == new for old, new in names.items()):
+        return task, names
+    merged = _own_task(list(dict.fromkeys(names.values())), ordered=task.ordered)
+    aliases = {label: names[name] for label, name in task.aliases.items()}
+    return merged.model_copy(update={"aliases": aliases}), names
+
+
+def mapped(cases: Sequence[Case], mapping: Mapping[str, str]) -> list[Case]:
+    labels = {label: renamed(label, mapping) for label in {case.label for case in cases}}
+    kept = [replace(case, label=labels[case.label]) for case in cases if labels[case.label]]
+    if not kept:
+        raise InputError("The mapping leaves no case.")
+    return kept
+
+
+def with_classes(cases: Sequence[Case], task: Task) -> list[Case]:
+    lookup = class_lookup(task)
+    if unknown := sorted({case.label for case in cases if spelling(case.label) not in lookup}):
+        raise InputError(
+            f"The labels {listed(unknown)} are not among the classes {listed(list(task.classes))}. "
+            f"Give a mapping, as in --map '{unknown[0]}={next(iter(task.classes))}', or leave a "
+            f"label out with --map '{unknown[0]}='."
+        )
+    return [replace(case, label=lookup[spelling(case.label)]) for case in cases]
+
+
+def _own_task(names: Sequence[str], *, ordered: bool) -> Task:
+    if len({spelling(name) for name in names}) < max(2, len(names)):
+        raise InputError(f"Training needs two or more different classes, not: {listed(names)}.")
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"{len(names):,} labels are over the limit of {MAX_CLASSES} classes.")
+    return Task(classes={name: name for name in names}, ordered=ordered)
+
+
+def _preset(name: str, labels: Mapping[str, str], note: Callable[[str], None]) -> Task:
+    """A preset, less the classes that have no case."""
+    if name not in PRESETS:
+        raise InputError(f"There is no task '{name}'. Choose one of {', '.join(PRESETS)}.")
+    task = PRESETS[name]
+    present = {class_lookup(task).get(key) for key in labels}
+    absent = [each for each in task.classes if each not in present]
+    if not absent or task.questions or None in present or len(present) < 2:
+        return task
+    note(f"There is no case of {listed(absent)}, so the model will lack those classes.")
+    return task.model_copy(
+        update={
+            "classes": {each: title for each, title in task.classes.items() if each in present},
+            "aliases": {label: each for label, each in task.aliases.items() if each in present},
+            "cannot_call": ", ".join(filter(None, [*absent, task.cannot_call])),
+        }
+    )
