@@ -8,16 +8,19 @@ if TYPE_CHECKING:
     from napari_hact.analysis.result import Analysis
     from napari_hact.models.model import load_model
     from napari_hact.runtime.errors import HactError
+    from napari_hact.training.api import evaluate, train
 
-__all__ = ["Analysis", "HactError", "classify", "load_model", "segment"]
+__all__ = ["Analysis", "HactError", "classify", "evaluate", "load_model", "segment", "train"]
 
 # Imported on first use, because napari and `--help` import this package and torch takes seconds.
 _HOMES = {
     "Analysis": "analysis.result",
     "HactError": "runtime.errors",
     "classify": "analysis.api",
+    "evaluate": "training.api",
     "load_model": "models.model",
     "segment": "analysis.api",
+    "train": "training.api",
 }
 
 

@@ -128,11 +128,12 @@ def test_a_pixel_size_that_is_wrong_by_four_is_unfamiliar(mpp, data, model):
         (0.999, {"tissue_mm2": 0.02}, "uncertain", "0.02 mm²"),
         (0.999, {"tissue_mm2": 8}, "uncertain", "8 mm²"),
         (0.999, {"mpp": 2}, "uncertain", "coarser"),
+        (0.999, {"texture_novelty": 9}, "uncertain", "Little of the training data"),
         (0.999, {"novelty": 1}, "unfamiliar", "Only breast models"),
     ],
 )
 def test_each_doubt_changes_the_status(confidence, changes, status, reason, model):
-    signals = Signals(novelty=0, fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
+    signals = Signals(0, 0, fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
     verdict = judge(model.card, confidence, signals._replace(**changes))
     assert verdict[0] == status
     assert reason in verdict[1]

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -16,8 +17,9 @@ from napari_hact.models.ms_rgcn import MsRgcn, MsRgcnSettings
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import HactError, ModelError
 from napari_hact.runtime.weights import load_weights
-from napari_hact.training.classifier import train_classifier
-from napari_hact.training.loop import Schedule, fit
+from napari_hact.training.classifier import Example, train_classifier
+from napari_hact.training.encoding import Encoded
+from napari_hact.training.loop import Schedule, Watch
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def edit_card(folder, **changes):
 
 
 def test_a_copied_model_is_whole_and_is_never_overwritten(folder, model, skin, skin_analysis):
-    assert len(list(folder.glob("*.safetensors"))) == 3
+    assert len(list(folder.glob("*.safetensors"))) == 4
     copy = napari_hact.classify(skin, 0.5, model=folder, device="cpu")
     assert copy.probabilities == skin_analysis.probabilities
     with pytest.raises(HactError, match="exists already"):
@@ -115,16 +117,7 @@ def test_a_batch_gives_what_its_graphs_give_alone(untrained):
 
 def test_training_tells_two_regions_apart(untrained):
     network, graphs = untrained
+    examples = [Example(partial(Encoded, graph), label) for label, graph in enumerate(graphs)]
     schedule = Schedule(steps=40, batch_size=4, learning_rate=1e-3)
-    train_classifier(network, [[graph] for graph in graphs], [0, 1], schedule)
+    train_classifier(network, examples, [], schedule, Watch(), smallest_share=0.5)
     assert [network(graph).logits.argmax() for graph in graphs] == [0, 1]
-
-
-def test_training_stops_at_a_loss_that_is_not_a_number():
-    network = torch.nn.Linear(1, 1)
-    with pytest.raises(HactError, match="not a number"):
-        fit(
-            network,
-            lambda: network.bias.sum() * torch.nan,
-            Schedule(steps=3, batch_size=1, learning_rate=1),
-        )

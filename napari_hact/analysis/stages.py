@@ -10,16 +10,17 @@ from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.entities.stain import StainSettings, normalise
-from napari_hact.entities.tissue import find_tissue
+from napari_hact.entities.tissue import find_tissue, require_area
 from napari_hact.entities.tissue_regions import find_tissue_regions
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.graphs.features import Pyramid
-from napari_hact.graphs.pooling import ORIENTATIONS, encode
+from napari_hact.graphs.features import Pyramid, build_pyramid
 from napari_hact.graphs.structure import Hierarchy, build_hierarchy
 from napari_hact.images.grids import Mask, resize_nearest
 from napari_hact.images.region import Region
 from napari_hact.models.card import Preprocessing
-from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.models.familiarity import fine_detail, typical_nucleus_um2
+from napari_hact.models.trust import Facts
+from napari_hact.runtime.progress import Progress, silent
 
 Result = TypeVar("Result")
 
@@ -79,21 +80,25 @@ class Stages:
     def pyramid(
         self, settings: Preprocessing, encoder: Encoder, progress: Progress = silent
     ) -> Pyramid:
-        image, scales = self.normalised(settings.stain), settings.features.scales
+        image = self.normalised(settings.stain)
         return self._keep(
             "pyramid",
-            (image, encoder, scales),
-            lambda: [
-                encode(
-                    image.at(scale.mpp),
-                    image.size_um,
-                    encoder,
-                    ORIENTATIONS[: scale.views],
-                    progress=part(progress, done / len(scales), (done + 1) / len(scales)),
-                )
-                for done, scale in enumerate(scales)
-            ],
+            (image, encoder, settings.features),
+            lambda: build_pyramid(image, encoder, settings.features, progress),
         )
+
+    def facts(self, settings: Preprocessing, network: NucleiNet) -> Facts:
+        return Facts(
+            fine_detail(self.normalised(settings.stain), self.tissue()),
+            typical_nucleus_um2(self.nuclei(settings, network)),
+            self.tissue_mm2(),
+            self.region.mpp,
+        )
+
+    def require_tissue(self) -> None:
+        """Raise `RefusedError` unless there is enough H&E tissue to classify."""
+        require_area(self.region.area_mm2)
+        require_area(self.tissue_mm2())
 
     def _keep(self, stage: str, inputs: Hashable, run: Callable[[], Result]) -> Result:
         if stage not in self._kept or self._kept[stage][0] != inputs:

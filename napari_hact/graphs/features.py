@@ -7,11 +7,14 @@ import torch
 from pydantic import Field
 from torch_geometric.data import HeteroData
 
+from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.multiscale import N_SCALES, TileGrid
-from napari_hact.graphs.pooling import View, pool
+from napari_hact.graphs.pooling import ORIENTATIONS, View, encode, pool
 from napari_hact.graphs.structure import Footprints, Graph, Hierarchy
-from napari_hact.images.grids import Indices
+from napari_hact.images.grids import Floats, Indices
+from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.settings import Settings
 
 CELL_EDGES = "cell", "near", "cell"
@@ -36,6 +39,21 @@ class FeatureSettings(Settings):
         Scale(mpp=2, views=8),
         Scale(mpp=3.2, views=8),
     )
+
+
+def build_pyramid(
+    image: Region, encoder: Encoder, settings: FeatureSettings, progress: Progress = silent
+) -> Pyramid:
+    return [
+        encode(
+            image.at(scale.mpp),
+            image.size_um,
+            encoder,
+            ORIENTATIONS[: scale.views],
+            progress=part(progress, done / N_SCALES, (done + 1) / N_SCALES),
+        )
+        for done, scale in enumerate(settings.scales)
+    ]
 
 
 def hact_graph(hierarchy: Hierarchy, pyramid: Pyramid) -> HeteroData:
@@ -69,6 +87,12 @@ def multiscale_graph(grid: TileGrid, pyramid: Pyramid) -> HeteroData:
         graph[kind].edge_index = torch.from_numpy(edges)
         graph[kind].edge_type = torch.from_numpy(relation)
     return graph.to(features[0].device)
+
+
+def places_um(graph: HeteroData) -> Floats:
+    """The position of each tissue region, or of each tile."""
+    positions = graph["tile"].pos[::N_SCALES] if "tile" in graph.node_types else graph["tissue"].pos
+    return positions.cpu().numpy()
 
 
 def _both_ways(graph: Graph) -> Indices:

@@ -1,8 +1,8 @@
 """The model card: everything about a model but its weights. `docs/formats.md` describes it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_hact.entities.nuclei import NucleiSettings
 from napari_hact.entities.stain import StainSettings
@@ -11,6 +11,7 @@ from napari_hact.graphs.features import FeatureSettings
 from napari_hact.graphs.structure import CellGraphSettings
 from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.ms_rgcn import MsRgcnSettings
+from napari_hact.models.task import Task
 from napari_hact.runtime.settings import Settings
 
 FORMAT_VERSION = 1
@@ -33,13 +34,19 @@ class Weights(Settings):
     nuclei: Sha256
     encoder: Sha256
     classifier: Sha256
+    memory: Sha256
 
 
-class Trust(Settings):
-    """How the probabilities are calibrated, and when an answer is `ok`."""
-
+class Confidence(Settings):
     temperature: float = Field(gt=0)
     min_confidence: float = Field(ge=0, le=1)
+    """At 1, no answer is `ok`."""
+
+
+class Trust(Confidence):
+    """How the probabilities are calibrated, and when an answer is `ok`."""
+
+    doubtful_texture: float
     doubtful_novelty: float
     unfamiliar_novelty: float
     min_fine_detail: float
@@ -47,6 +54,8 @@ class Trust(Settings):
     min_tissue_mm2: float
     max_tissue_mm2: float
     max_mpp: float
+    questions: tuple[Confidence, ...] = ()
+    """For each question of a tree, when it is asked alone."""
 
 
 class Score(Settings):
@@ -57,14 +66,10 @@ class Score(Settings):
     measured_on: str
 
 
-class ModelCard(Settings):
+class ModelCard(Task):
     format_version: Literal[1] = 1
     name: str
     title: str
-    organ: str
-    classes: dict[str, str] = Field(min_length=2, max_length=1000)
-    """Each class's name and its wording for people, mildest first."""
-    cannot_call: str
     architecture: Architecture = Field(discriminator="kind")
     preprocessing: Preprocessing
     weights: Weights
@@ -72,3 +77,18 @@ class ModelCard(Settings):
     training_data: str
     licence: str
     scores: tuple[Score, ...]
+
+    @model_validator(mode="after")
+    def _calibrates_each_question(self) -> Self:
+        if len(self.trust.questions) != len(self.questions):
+            raise ValueError("trust.questions needs an entry for each question")
+        return self
+
+    @property
+    def task(self) -> Task:
+        return Task(**{name: getattr(self, name) for name in Task.model_fields})
+
+    def asking(self, index: int) -> Self:
+        confidence = dict(self.trust.questions[index]) | {"questions": ()}
+        trust = self.trust.model_copy(update=confidence)
+        return self.model_copy(update=dict(super().asking(index)) | {"trust": trust})

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from napari_hact.images.grids import Floats
-from napari_hact.models.hact_net import HactNet
+from napari_hact.models.classifier import GraphNetwork
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,12 +18,12 @@ class Evidence:
     regions: Floats
 
 
-def graph_grad_cam(network: HactNet, graph: HeteroData) -> list[Evidence]:
+def graph_grad_cam(network: GraphNetwork, graph: HeteroData) -> list[Evidence]:
     """Return the evidence for each class."""
     graph = graph.clone().detach().requires_grad_("x")
     # cuDNN differentiates an LSTM only in training mode.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        logits, cell_layers, tissue_layers = network(graph)
+        logits, cell_layers, tissue_layers, _ = network(graph)
         layers = [*cell_layers, *tissue_layers]
         evidence = []
         # What raises every logit alike speaks for no class.

@@ -16,15 +16,16 @@ from napari_hact.images.region import Region
 
 _TILE_UM = 64
 _ENOUGH_NUCLEI = 10
-_WIDTH = 2 * Encoder.WIDTHS[-1]
+_DEEP = 2 * Encoder.WIDTHS[-1]
+_SHALLOW = 2 * Encoder.WIDTHS[0]
 _COMPONENTS = 160
 _PROTOTYPES = 1500
 
 
 def appearance(tissue: Mask, pyramid: Pyramid) -> Tensor:
-    """Describe each tile of tissue, by the deepest maps of the two finer scales."""
+    """Describe each tile of tissue, by the deepest and shallowest maps of the two finer scales."""
     tiles = build_tile_grid(tissue, pyramid[0][0].size_um, _TILE_UM).footprints(0)
-    return torch.hstack([pool(views, -1, tiles) for views in pyramid[:2]])
+    return torch.hstack([pool(views, stage, tiles) for stage in (-1, 0) for views in pyramid[:2]])
 
 
 def fine_detail(region: Region, tissue: Mask) -> float:
@@ -46,32 +47,51 @@ def typical_nucleus_um2(nuclei: Segmentation) -> float | None:
 
 
 class Familiarity(nn.Module):
-    """Prototypes of the training tiles. It needs no example of what is unfamiliar."""
+    """A summary of the training tiles. It needs no example of what is unfamiliar."""
 
     mean: Tensor
     projection: Tensor
     prototypes: Tensor
+    whitening: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(_WIDTH))
-        self.register_buffer("projection", torch.zeros(_WIDTH, _COMPONENTS))
+        self.register_buffer("mean", torch.zeros(_DEEP + _SHALLOW))
+        self.register_buffer("projection", torch.zeros(_DEEP, _COMPONENTS))
         self.register_buffer("prototypes", torch.zeros(_PROTOTYPES, _COMPONENTS))
+        self.register_buffer("whitening", torch.zeros(_SHALLOW, _SHALLOW))
 
-    def novelty(self, tiles: Tensor) -> float:
-        """The mean cosine distance from each tile to its nearest prototype."""
-        return float(1 - (self._directions(tiles) @ self.prototypes.T).amax(dim=1).mean())
+    def novelties(self, tiles: Tensor) -> tuple[float, float]:
+        """Of architecture, by the nearest prototypes, and of texture, by Mahalanobis distance."""
+        offsets = (tiles - self.mean)[:, _DEEP:] @ self.whitening / _SHALLOW**0.5
+        # The second term is large where all tiles are odd in the same way.
+        texture = offsets.norm(dim=1).mean() + offsets.mean(dim=0).norm()
+        return float(self._distances(tiles).mean()), float(texture)
 
     def fit(self, tiles: Tensor) -> None:
-        """Spherical k-means on the tiles' principal components."""
-        self.mean, spread = tiles.mean(dim=0), tiles.std(dim=0) + 1e-2
-        axes = torch.linalg.eigh(((tiles - self.mean) / spread).T.cov()).eigenvectors
+        self.mean = tiles.mean(dim=0)
+        deep, shallow = (tiles - self.mean).split([_DEEP, _SHALLOW], dim=1)
+        spread = deep.std(dim=0) + 1e-2
+        axes = torch.linalg.eigh((deep / spread).T.cov()).eigenvectors
         self.projection = axes[:, -_COMPONENTS:] / spread[:, None]
+        variances, axes = torch.linalg.eigh(shallow.T.cov())
+        self.whitening = axes / (variances + 1e-2 * variances.mean() + 1e-8).sqrt()
+        # Spherical k-means.
         directions = self._directions(tiles)
         self.prototypes = directions[np.linspace(0, len(tiles) - 1, _PROTOTYPES).astype(int)]
         for _ in range(5):
             nearest = (directions @ self.prototypes.T).argmax(dim=1)
             self.prototypes = normalize(self.prototypes.index_add(0, nearest, directions))
 
+    def extend(self, tiles: Tensor) -> None:
+        """Let the strangest of `tiles` replace the prototypes that have the closest twins."""
+        count = min(len(tiles) // 4, _PROTOTYPES // 5)
+        twins = (self.prototypes @ self.prototypes.T).tril(-1).amax(dim=1)
+        strangest = self._distances(tiles).topk(count).indices
+        self.prototypes[twins.topk(count).indices] = self._directions(tiles[strangest])
+
+    def _distances(self, tiles: Tensor) -> Tensor:
+        return 1 - (self._directions(tiles) @ self.prototypes.T).amax(dim=1)
+
     def _directions(self, tiles: Tensor) -> Tensor:
-        return normalize((tiles - self.mean) @ self.projection)
+        return normalize((tiles - self.mean)[:, :_DEEP] @ self.projection)

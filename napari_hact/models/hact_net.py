@@ -1,7 +1,7 @@
 """HACT-Net (Pati, Jaume et al., 2022): a cell network whose output feeds a tissue network."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -14,6 +14,7 @@ from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
 from napari_hact.graphs.multiscale import N_SCALES
 from napari_hact.graphs.structure import N_SHAPE_FEATURES
+from napari_hact.models.output import Output
 from napari_hact.runtime.settings import Settings
 
 _TYPICAL_LOG_DEGREE = math.log(5)
@@ -25,12 +26,6 @@ class HactSettings(Settings):
     cell_width: int = Field(default=32, ge=2, le=1024, multiple_of=2)
     tissue_width: int = Field(default=64, ge=2, le=1024, multiple_of=2)
     layers: int = Field(default=3, ge=1, le=16)
-
-
-class HactOutput(NamedTuple):
-    logits: Tensor
-    cell_layers: list[Tensor]
-    tissue_layers: list[Tensor]
 
 
 class PnaLayer(MessagePassing):
@@ -86,7 +81,7 @@ class HactNet(nn.Module):
             nn.Linear(settings.tissue_width, 128), nn.ReLU(), nn.Linear(128, n_classes)
         )
 
-    def forward(self, graph: HeteroData) -> HactOutput:
+    def forward(self, graph: HeteroData) -> Output:
         tissue = graph["tissue"]
         cells, cell_layers = self.cells(graph["cell"].x, graph[CELL_EDGES].edge_index)
         cell, region = graph[ASSIGNMENT].edge_index
@@ -97,4 +92,4 @@ class HactNet(nn.Module):
             torch.hstack([summed, tissue.x]), graph[TISSUE_EDGES].edge_index
         )
         logits = self.head(global_mean_pool(regions, tissue.get("batch")))
-        return HactOutput(logits, cell_layers, tissue_layers)
+        return Output(logits, cell_layers, tissue_layers)

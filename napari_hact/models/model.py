@@ -3,25 +3,25 @@
 import json
 import shutil
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from pydantic import ValidationError
-from torch import nn
 
 from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.models.card import FORMAT_VERSION, Architecture, ModelCard
-from napari_hact.models.familiarity import Familiarity
-from napari_hact.models.hact_net import HactNet, HactSettings
-from napari_hact.models.ms_rgcn import MsRgcn
+from napari_hact.models.card import FORMAT_VERSION, ModelCard
+from napari_hact.models.classifier import Classifier, blank_classifier
+from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
+from napari_hact.runtime.files import models_folder
 from napari_hact.runtime.inference import for_inference
+from napari_hact.runtime.settings import first_fault
 from napari_hact.runtime.weights import Network, load_weights, sha256
 
 CARD = "card.json"
@@ -29,19 +29,6 @@ _MAX_CARD_BYTES = 1_000_000
 
 # Models with the same weights share one network, and with it a region's kept stages.
 _in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
-
-
-class Classifier(nn.Module):
-    """What a model learnt from its own cases: the graph network and what they looked like."""
-
-    def __init__(self, architecture: Architecture, n_classes: int) -> None:
-        super().__init__()
-        self.network: HactNet | MsRgcn = (
-            HactNet(architecture, n_classes)
-            if isinstance(architecture, HactSettings)
-            else MsRgcn(architecture, n_classes)
-        )
-        self.familiarity = Familiarity()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +40,20 @@ class Model:
     encoder: Encoder
     classifier: Classifier
 
+    def asking(self, number: int) -> "Model":
+        """The two-class model for one question of a tree. Questions are numbered from 1."""
+        tree = self.classifier.network
+        if not isinstance(tree, Tree) or not 1 <= number <= len(tree):
+            raise InputError(
+                f"The model {self.card.name} has {len(self.card.questions)} questions, "
+                f"so there is no question {number}."
+            )
+        classifier = Classifier(tree.asking(number - 1), self.classifier.familiarity)
+        return replace(self, card=self.card.asking(number - 1), classifier=classifier)
+
+    def file(self, role: str) -> Path:
+        return _checked_file(self.folder, self.card, role)
+
     def copy_to(self, folder: str | Path) -> None:
         """Write a new folder that holds all of the model, whatever later releases bundle."""
         folder = Path(folder)
@@ -60,23 +61,21 @@ class Model:
             raise InputError(f"{folder} exists already.")
         folder.mkdir(parents=True)
         for role, _ in self.card.weights:
-            shutil.copyfile(_weights_file(self.folder, role), folder / f"{role}.safetensors")
+            shutil.copyfile(self.file(role), folder / f"{role}.safetensors")
         shutil.copyfile(self.folder / CARD, folder / CARD)
 
 
 def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto") -> Model:
-    """Load a bundled model by its name, or any model from its folder."""
+    """Load a bundled model or one from the Train dock by its name, or any from its folder."""
     folder = BUNDLED / name_or_folder if name_or_folder in BUNDLED_MODELS else Path(name_or_folder)
+    if not folder.exists() and (models_folder() / folder).exists():
+        folder = models_folder() / folder
     card = read_card(folder)
     where = choose_device(device)
 
     def load(role: str, kind: Callable[..., Network], *shape: Hashable) -> Network:
-        path, expected = _weights_file(folder, role), getattr(card.weights, role)
-        if not path.is_file():
-            raise ModelError(f"The model in {folder} lacks {path.name}.")
-        if sha256(path) != expected:
-            raise ModelError(f"{path} is not the file that the model's card names.")
-        key = expected, where, kind, shape
+        path = _checked_file(folder, card, role)
+        key = getattr(card.weights, role), where, kind, shape
         network: Network | None = _in_use.get(key)
         if network is None:
             network = load_weights(kind(*shape), path, where)
@@ -89,7 +88,9 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         where,
         nuclei=load("nuclei", NucleiNet),
         encoder=load("encoder", Encoder),
-        classifier=load("classifier", Classifier, card.architecture, len(card.classes)),
+        classifier=load(
+            "classifier", blank_classifier, card.architecture, tuple(card.classes), card.questions
+        ),
     )
 
 
@@ -108,13 +109,20 @@ def read_card(folder: Path) -> ModelCard:
             raise ModelError(f"{path} has format {version}. Update napari-hact to use this model.")
         return ModelCard.model_validate(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise ModelError(f"{path} is not a valid model card: {place}: {first['msg']}.") from error
+        raise ModelError(f"{path} is not a valid model card: {first_fault(error)}") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is not a model card: {error}") from error
 
 
-def _weights_file(folder: Path, role: str) -> Path:
-    shared = folder.parent == BUNDLED and role != "classifier"
-    return (BUNDLED if shared else folder) / f"{role}.safetensors"
+def write_card(card: ModelCard, folder: Path) -> None:
+    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def _checked_file(folder: Path, card: ModelCard, role: str) -> Path:
+    shared = folder.parent == BUNDLED and role in ("nuclei", "encoder")
+    path = (BUNDLED if shared else folder) / f"{role}.safetensors"
+    if not path.is_file():
+        raise ModelError(f"The model in {folder} lacks {path.name}.")
+    if sha256(path) != getattr(card.weights, role):
+        raise ModelError(f"{path} is not the file that the model's card names.")
+    return path

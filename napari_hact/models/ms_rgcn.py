@@ -1,10 +1,10 @@
 """MS-RGCN: relational graph convolutions over three magnifications."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import LayerNorm, RGCNConv, global_add_pool
 from torch_geometric.utils import softmax
@@ -12,6 +12,7 @@ from torch_geometric.utils import softmax
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import NEIGHBOUR_EDGES, SCALE_EDGES
 from napari_hact.graphs.multiscale import N_SCALE_RELATIONS, N_SCALES
+from napari_hact.models.output import Output
 from napari_hact.runtime.settings import Settings
 
 
@@ -21,16 +22,10 @@ class MsRgcnSettings(Settings):
     width: int = Field(default=128, ge=4, le=1024)
 
 
-class MsRgcnOutput(NamedTuple):
-    logits: Tensor
-    attention: Tensor
-    """For each tile; it sums to one over a graph."""
-
-
 class MsRgcn(nn.Module):
     def __init__(self, settings: MsRgcnSettings, n_classes: int) -> None:
         super().__init__()
-        self.tile_um, width = settings.tile_um, settings.width
+        width = settings.width
         self.first = RGCNConv(Encoder.WIDTHS[-1], width, N_SCALES)
         self.second = RGCNConv(width, width, N_SCALES)
         self.across_scales = RGCNConv(width, width, N_SCALE_RELATIONS)
@@ -42,7 +37,7 @@ class MsRgcn(nn.Module):
         self.attention = nn.Sequential(nn.Linear(joined, 128), nn.Tanh(), nn.Linear(128, 1))
         self.head = nn.Sequential(nn.Linear(joined, 128), nn.ReLU(), nn.Linear(128, n_classes))
 
-    def forward(self, graph: HeteroData) -> MsRgcnOutput:
+    def forward(self, graph: HeteroData) -> Output:
         x = graph["tile"].x
         batch = graph["tile"].get("batch", x.new_zeros(len(x), dtype=torch.long))
         neighbours, scales = (
@@ -55,4 +50,4 @@ class MsRgcn(nn.Module):
         tiles = self.fifth(x, *neighbours).reshape(len(x) // N_SCALES, -1)
         attention = softmax(self.attention(tiles), batch[::N_SCALES])
         logits = self.head(global_add_pool(attention * tiles, batch[::N_SCALES]))
-        return MsRgcnOutput(logits, attention[:, 0])
+        return Output(logits, attention=attention[:, 0])

@@ -7,10 +7,20 @@ from napari_hact.models.card import ModelCard
 Status = Literal["ok", "uncertain", "unfamiliar", "refused", "failed"]
 
 
+class Facts(NamedTuple):
+    """What can be measured of a region without a classifier."""
+
+    fine_detail: float
+    nucleus_um2: float | None
+    tissue_mm2: float
+    mpp: float
+
+
 class Signals(NamedTuple):
     """What is held against the card's `trust` thresholds, besides the top probability."""
 
     novelty: float
+    texture_novelty: float
     fine_detail: float
     nucleus_um2: float | None
     tissue_mm2: float
@@ -19,7 +29,6 @@ class Signals(NamedTuple):
 
 def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status, str]:
     trust = card.trust
-    scope = f"This model knows {card.organ} tissue only, and cannot call {card.cannot_call}."
     oddities = {
         "The image is out of focus, or its pixel size is set too large.": (
             signals.fine_detail < trust.min_fine_detail
@@ -27,16 +36,20 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
         "The nuclei are very small, so the pixel size may be set too small.": (
             signals.nucleus_um2 is not None and signals.nucleus_um2 < trust.min_nucleus_um2
         ),
-        f"This is unlike the {card.organ} tissue that the model learnt from.": (
+        "This is unlike the tissue that the model learnt from.": (
             signals.novelty > trust.unfamiliar_novelty
         ),
     }
     if reasons := [reason for reason, holds in oddities.items() if holds]:
         advice = "Only breast models are bundled: other tissue needs a model trained on it."
-        return "unfamiliar", " ".join([*reasons, scope, advice])
+        return "unfamiliar", " ".join([*reasons, card.scope, advice])
     doubts = {
-        "No class is likely enough to rely on.": confidence < trust.min_confidence,
-        "Little of the training data looked like this.": signals.novelty > trust.doubtful_novelty,
+        "This model has not been shown to be reliable.": trust.min_confidence == 1,
+        "No class is likely enough to rely on.": confidence < trust.min_confidence < 1,
+        "Little of the training data looked like this.": (
+            signals.novelty > trust.doubtful_novelty
+            or signals.texture_novelty > trust.doubtful_texture
+        ),
         f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
         f"of tissue, and this is {signals.tissue_mm2:.3g} mm².": (
             not trust.min_tissue_mm2 <= signals.tissue_mm2 <= trust.max_tissue_mm2
@@ -46,4 +59,4 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
         ),
     }
     reasons = [reason for reason, holds in doubts.items() if holds]
-    return "uncertain" if reasons else "ok", " ".join([*reasons, scope])
+    return "uncertain" if reasons else "ok", " ".join([*reasons, card.scope])

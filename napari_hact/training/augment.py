@@ -1,18 +1,18 @@
 """Random changes of view and staining that leave the diagnosis alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from napari_hact.entities.stain import Stains, density_table
-from napari_hact.images.grids import RGB, Floats, Indices, Mask, Shape
+from napari_hact.images.grids import RGB, Floats, Mask, Shape
 
 
-def class_members(labels: Sequence[int]) -> list[Indices]:
-    """The cases of each class, so that every class can be drawn equally often."""
-    return [np.flatnonzero(np.equal(labels, label)) for label in range(max(labels) + 1)]
+def balanced_labels(rng: Generator, labels: Sequence[int], count: int) -> list[int]:
+    """Draw every class equally often, which weighs each by the inverse of its size."""
+    return np.resize(rng.permutation(labels), count).tolist()
 
 
 def log_uniform(rng: Generator, spread: float, size: int = 1) -> Floats:
@@ -22,8 +22,7 @@ def log_uniform(rng: Generator, spread: float, size: int = 1) -> Floats:
 
 def random_view(rng: Generator, source: Shape, size: int, zoom: float, stretch: float) -> Floats:
     """An affine map, for `cv2.warpAffine`, onto a turned and perhaps mirrored square crop."""
-    angle = rng.uniform(0, 2 * np.pi)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    turn = _turn(rng.uniform(0, 2 * np.pi))
     linear = turn * (zoom * log_uniform(rng, stretch, 2) * [1, rng.choice([-1, 1])])
     extent = np.array(source[::-1])
     slack = np.maximum(extent - 0.8 * size / zoom, 0) / 2
@@ -33,8 +32,20 @@ def random_view(rng: Generator, source: Shape, size: int, zoom: float, stretch: 
 
 def random_blob(rng: Generator, shape: Shape, share: float) -> Mask:
     """A smooth random shape that covers `share` of the image."""
-    field = cv2.resize(rng.normal(size=(3, 3)), shape[::-1], interpolation=cv2.INTER_CUBIC)
+    knots = rng.normal(size=(rng.integers(3, 5),) * 2)
+    field = cv2.resize(knots, shape[::-1], interpolation=cv2.INTER_CUBIC)
     return field >= np.quantile(field[::4, ::4], 1 - share)
+
+
+def elliptic_distance(rng: Generator) -> Callable[[Floats], Floats]:
+    """Measures offsets so that equal distances lie on a random ellipse of the circle's area."""
+    stretch = log_uniform(rng, 1.7).item()
+    axes = _turn(rng.uniform(0, np.pi)) * [stretch, 1 / stretch]
+    return lambda offsets: np.linalg.norm(offsets @ axes, axis=-1)
+
+
+def _turn(angle: float) -> Floats:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
 def restain(image: RGB, rng: Generator, strength: float = 1.0) -> RGB:

@@ -1,6 +1,8 @@
 """Training HACT-Net and MS-RGCN on a fitted encoder's features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,87 +11,101 @@ from torch import Tensor
 from torch.nn import functional
 from torch_geometric.data import Batch, HeteroData
 
-from napari_hact.graphs.encoder import Encoder
-from napari_hact.graphs.features import FeatureSettings, Pyramid
-from napari_hact.graphs.pooling import ORIENTATIONS, encode
-from napari_hact.images.region import Region
-from napari_hact.models.hact_net import HactNet
-from napari_hact.models.ms_rgcn import MsRgcn
+from napari_hact.graphs.features import places_um
+from napari_hact.models.classifier import GraphNetwork
 from napari_hact.runtime.device import device_of
-from napari_hact.runtime.progress import Progress, silent
-from napari_hact.training.augment import class_members, log_uniform, restain
-from napari_hact.training.loop import Schedule, fit
+from napari_hact.runtime.progress import Progress
+from napari_hact.training.augment import balanced_labels, elliptic_distance
+from napari_hact.training.encoding import Encoded, Encoding
+from napari_hact.training.loop import Schedule, Watch, fit
+from napari_hact.training.metrics import balanced_accuracy
+from napari_hact.training.preparation import Labelled
 
 _DROPOUT = 0.3
-_MIXED_SHARE = 0.35
+_SMOOTHING = 0.1
+# More foci teach the network to call whole regions by one doubtful spot.
+_FOCUS_WEIGHT = 0.05
+_MAX_PLACES = 2000
 
 
-def augmented_pyramid(
-    region: Region, encoder: Encoder, settings: FeatureSettings, rng: Generator
-) -> Pyramid:
-    """Encode one restained, turned and rescaled copy of a normalised region.
+class Example(NamedTuple):
+    load: Callable[[], Encoded]
+    label: int
+    weight: float = 1.0
+    """How often it is drawn, relative to the others of its class."""
 
-    An encoder knows its training images by heart. Changing them more than it is used to gives the
-    graph network features as doubtful as those of new patients.
-    """
-    changed = Region(restain(region.at(settings.scales[0].mpp), rng, strength=1.0), region.size_um)
-    orientation = [ORIENTATIONS[rng.integers(len(ORIENTATIONS))]]
-    return [
-        encode(changed.at(scale.mpp * zoom), region.size_um, encoder, orientation)
-        for scale, zoom in zip(settings.scales, log_uniform(rng, 1.15, 3), strict=True)
-    ]
+
+def training_examples(
+    items: Labelled,
+    encoding: Encoding,
+    *,
+    copies: int,
+    with_foci: bool,
+    progress: Progress,
+) -> list[Example]:
+    """Encode changed copies of each labelled case, and foci of it in milder cases."""
+    rng, examples = np.random.default_rng(0), []
+    for done, (item, label) in enumerate(items):
+        progress(f"{done + 1} of {len(items)}", done / len(items))
+        made = [Example(partial(encoding.changed, item, n), label) for n in range(copies)]
+        if with_foci and (milder := [host for host, rank in items if rank < label]):
+            host = milder[rng.integers(len(milder))]
+            made.append(Example(partial(encoding.inset, item, host), label, _FOCUS_WEIGHT * copies))
+        for example in made:
+            example.load()
+        examples += made
+    return examples
 
 
 def train_classifier(
-    network: HactNet | MsRgcn,
-    graphs: Sequence[Sequence[HeteroData]],
-    labels: Sequence[int],
+    network: GraphNetwork,
+    examples: Sequence[Example],
+    validation: Sequence[Example],
     schedule: Schedule,
-    progress: Progress = silent,
+    watch: Watch,
+    *,
+    smallest_share: float,
 ) -> None:
-    """Fit to each case's augmented graphs. `labels` rise with severity."""
-    rng, device = np.random.default_rng(schedule.seed), device_of(network)
-    members = class_members(labels)
+    """Fit to outlines that cover from `smallest_share` to all of each example."""
+    device, labels = device_of(network), sorted({example.label for example in examples})
+    members = {label: [each for each in examples if each.label == label] for label in labels}
 
-    def piece(label: int, smallest_mm2: float, largest_mm2: float) -> HeteroData:
-        copies = graphs[rng.choice(members[label])]
-        return _patch(
-            copies[int(rng.integers(len(copies)))], rng.uniform(smallest_mm2, largest_mm2), rng
-        )
+    def drawn(label: int, rng: Generator) -> HeteroData:
+        weights = np.array([example.weight for example in members[label]])
+        encoded = members[label][rng.choice(len(weights), p=weights / weights.sum())].load()
+        smallest = smallest_share if encoded.focus_um is None else 0.4
+        return outlined(encoded, rng.uniform(smallest, 1.1), rng)
 
-    def example(label: int) -> list[HeteroData]:
-        if rng.random() < _MIXED_SHARE:
-            # A region is called by its worst part, however small that is.
-            return [piece(label, 0.06, 0.25), piece(int(rng.integers(label + 1)), 0.1, 0.45)]
-        return [piece(label, 0.08, 0.6)]
-
-    def next_loss() -> Tensor:
-        wanted = np.resize(rng.permutation(len(members)), schedule.batch_size)
-        examples = [example(label) for label in wanted.tolist()]
-        batch = Batch.from_data_list([part for parts in examples for part in parts]).to(device)
-        owner = torch.tensor([n for n, parts in enumerate(examples) for _ in parts], device=device)
+    def next_loss(rng: Generator) -> Tensor:
+        wanted = balanced_labels(rng, labels, schedule.batch_size)
+        batch = Batch.from_data_list([drawn(label, rng) for label in wanted]).to(device)
         for nodes in batch.node_stores:
-            nodes.batch = owner[nodes.batch]
             # Whole channels drop out: noise on single nodes would average away.
-            kept = functional.dropout(torch.ones(len(examples), nodes.x.shape[1]), _DROPOUT)
+            kept = functional.dropout(torch.ones(len(wanted), nodes.x.shape[1]), _DROPOUT)
             nodes.x = nodes.x.float() * kept.to(device)[nodes.batch]
-        with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
-            logits = network(batch).logits
-        target = torch.from_numpy(wanted).to(device)
-        return functional.cross_entropy(logits.float(), target, label_smoothing=0.1)
+        target = torch.tensor(wanted, device=device)
+        return functional.cross_entropy(network(batch).logits, target, label_smoothing=_SMOOTHING)
 
-    fit(network, next_loss, schedule, progress)
+    def validate(average: GraphNetwork) -> tuple[float, float]:
+        logits = torch.vstack([average(each.load().graph.to(device)).logits for each in validation])
+        logits, truth = logits.cpu(), torch.tensor([each.label for each in validation])
+        weights = 1 / truth.bincount(minlength=logits.shape[1]).clamp(min=1)
+        loss = functional.cross_entropy(logits, truth, weights)
+        return float(loss), balanced_accuracy(truth.numpy(), logits.argmax(dim=1).numpy())
+
+    fit(network.requires_grad_(), next_loss, schedule, watch, validate if validation else None)
 
 
-def _patch(graph: HeteroData, area_mm2: float, rng: Generator) -> HeteroData:
+def outlined(encoded: Encoded, share: float, rng: Generator) -> HeteroData:
     """The nodes within a random ellipse, as a user's outline would give."""
-    coarsest = graph.node_stores[-1].pos
-    # Halfway to the middle, where the lesion that gave the label usually is.
-    centre = (coarsest[rng.integers(len(coarsest))] + coarsest.mean(dim=0)) / 2
-    angle, stretch = rng.uniform(0, np.pi), log_uniform(rng, 1.7).item()
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    axes = coarsest.new_tensor(turn * [stretch, 1 / stretch])
-    distances = {kind: ((pos - centre) @ axes).norm(dim=1) for kind, pos in graph.pos_dict.items()}
-    nearest = distances[graph.node_types[-1]].min().item()
-    radius = max(1000 * np.sqrt(area_mm2 / np.pi), nearest + 1)
-    return graph.subgraph({kind: distance <= radius for kind, distance in distances.items()})
+    graph, centre = encoded.graph, encoded.focus_um
+    places, distance = places_um(graph), elliptic_distance(rng)
+    if centre is None:
+        # Halfway to the middle, where the lesion that gave the label usually is.
+        centre = (places[rng.integers(len(places))] + places.mean(axis=0)) / 2
+    share = min(share, 1, _MAX_PLACES / len(places))
+    radius = np.quantile(distance(places - centre), share) + 1
+    inside = {
+        kind: distance(pos.numpy() - centre) <= radius for kind, pos in graph.pos_dict.items()
+    }
+    return graph.subgraph({kind: torch.from_numpy(mask) for kind, mask in inside.items()})

@@ -1,84 +1,159 @@
-"""Fine-tuning the encoder on labelled regions."""
+"""Fine-tuning the encoder on labelled regions, patches or masks, at all the scales it runs at."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.images.grids import RGB
+from napari_hact.images.grids import RGB, Floats, pixel_size
 from napari_hact.images.region import Region
 from napari_hact.images.tiling import network_input
-from napari_hact.runtime.progress import Progress, silent
-from napari_hact.training.augment import class_members, random_blob, random_view, restain
-from napari_hact.training.loop import Schedule, fit, start_from_imagenet
+from napari_hact.runtime.device import device_of
+from napari_hact.training.augment import balanced_labels, random_blob, random_view, restain
+from napari_hact.training.loop import Schedule, Watch, fit
 
-_CROP = 256
+LEVELS = 1.0, 2.0, 4.0
+"""The resolutions that crops are cut from."""
+UNLABELLED = -1
+
 _MPP_LOW_MODE_HIGH = (0.9, 1.8, 4.2)
+_TRUTH_STEP = 4
+_VALIDATION_BATCHES = 6
+
+Truth = NDArray[np.int16]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A normalised region to cut crops from. It is loaded for each crop."""
+
+    load: Callable[[], tuple[Region, Truth]]
+    """Gives the region, and a map of each place's class or `UNLABELLED`."""
+    classes: frozenset[int]
+    side_um: float
+
+
+class _Batch(NamedTuple):
+    images: RGB
+    truths: Truth
 
 
 class MeanPooled(nn.Module):
-    """The encoder with a linear head: how it is trained, and the baseline without a graph."""
+    """The encoder with a linear classifier on its mean feature, and no graph."""
 
-    def __init__(self, n_classes: int) -> None:
+    def __init__(self, encoder: Encoder, n_classes: int) -> None:
         super().__init__()
-        self.encoder = Encoder()
+        self.encoder, self.n_classes = encoder, n_classes
         self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(Encoder.WIDTHS[-1], n_classes))
 
-    def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder(images)[-1].mean(dim=(2, 3)))
+    def forward(self, images: Tensor, parts: Tensor) -> Tensor:
+        """The logits of each part of each image. `parts` are weights on the deepest map."""
+        summed = torch.einsum("nchw,nphw->npc", self.encoder(images)[-1], parts)
+        logits: Tensor = self.head(summed / parts.sum(dim=(2, 3)).clamp(min=1e-3)[..., None])
         return logits
 
 
 def train_encoder(
-    regions: Sequence[Region],
-    labels: Sequence[int],
+    network: MeanPooled,
+    sources: Sequence[Source],
+    validation: Sequence[Source],
     schedule: Schedule,
-    device: torch.device,
-    progress: Progress = silent,
-) -> MeanPooled:
-    """Fit to stain-normalised regions whose `labels` rise with severity."""
-    torch.manual_seed(schedule.seed)
-    rng = np.random.default_rng(schedule.seed)
-    members = class_members(labels)
-    network = MeanPooled(len(members))
-    trunk = network.encoder.trunk
-    start_from_imagenet(trunk)
-    # The stem's edge and colour filters need no tuning, and its gradient is the costliest.
+    watch: Watch,
+) -> None:
+    trunk = network.requires_grad_().encoder.trunk
+    # The first filters are generic, and the dearest to train.
     nn.ModuleList([trunk.conv1, trunk.bn1]).requires_grad_(False)
-    network.to(device)
+    typical_um = np.median([source.side_um for source in sources])
+    crop = int(np.clip(round(typical_um / _MPP_LOW_MODE_HIGH[1] / 32), 4, 8)) * 32
+    training, held_out = _Sampler(sources, crop), _Sampler(validation, crop)
 
-    def example(label: int) -> RGB:
-        image = _random_crop(regions[rng.choice(members[label])], rng)
-        if rng.random() < 0.35:
-            # A region is called by its worst part, so milder tissue beside it changes nothing.
-            milder = _random_crop(regions[rng.choice(members[rng.integers(label + 1)])], rng)
-            blob = random_blob(rng, (_CROP, _CROP), rng.uniform(0.2, 0.6))
-            image = np.where(blob[..., None], milder, image)
-        elif rng.random() < 0.3:
-            image[random_blob(rng, (_CROP, _CROP), rng.uniform(0.1, 0.5))] = 255
-        return image
+    def next_loss(rng: Generator) -> Tensor:
+        losses, _, areas = _losses(network, training.changed(rng, schedule.batch_size), schedule)
+        return (losses * areas).sum() / areas.sum().clamp(min=1e-3)
 
-    def next_loss() -> Tensor:
-        wanted = np.resize(rng.permutation(len(members)), schedule.batch_size)
-        images = network_input(np.stack([example(label) for label in wanted.tolist()]), device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
-            logits = network(images)
-        target = torch.from_numpy(wanted).to(device)
-        return functional.cross_entropy(logits.float(), target, label_smoothing=0.1)
+    @cache
+    def fixed_batches() -> list[_Batch]:
+        rng = np.random.default_rng(schedule.seed)
+        return [held_out.plain(rng, schedule.batch_size) for _ in range(_VALIDATION_BATCHES)]
 
-    fit(network, next_loss, schedule, progress)
-    return network
+    def validate(average: MeanPooled) -> tuple[float, float]:
+        results = [_losses(average, batch, schedule) for batch in fixed_batches()]
+        losses, hits, areas = (torch.vstack(column) for column in zip(*results, strict=True))
+        loss, score = (((each * areas).sum(0) / areas.sum(0)).nanmean() for each in (losses, hits))
+        return float(loss), float(score)
+
+    fit(network, next_loss, schedule, watch, validate if validation else None)
 
 
-def _random_crop(region: Region, rng: Generator) -> RGB:
-    mpp = np.exp(rng.triangular(*np.log(_MPP_LOW_MODE_HIGH)))
-    level = 1.0 if mpp < 1.7 else 2.0 if mpp < 3.2 else 4.0
-    source = region.at(level)
-    view = random_view(rng, (source.shape[0], source.shape[1]), _CROP, level / mpp, stretch=1.12)
-    crop = cv2.warpAffine(source, view, (_CROP, _CROP), borderMode=cv2.BORDER_REFLECT)
-    return restain(crop, rng, strength=0.8)
+class _Sampler:
+    def __init__(self, sources: Sequence[Source], crop: int) -> None:
+        self._crop = crop
+        self._classes = sorted({label for source in sources for label in source.classes})
+        self._members = {c: [each for each in sources if c in each.classes] for c in self._classes}
+
+    def plain(self, rng: Generator, count: int) -> _Batch:
+        crops = [self._cut(label, rng) for label in balanced_labels(rng, self._classes, count)]
+        return _Batch(*map(np.stack, zip(*crops, strict=True)))
+
+    def changed(self, rng: Generator, count: int) -> _Batch:
+        images, truths = batch = self.plain(rng, count)
+        for image, truth in zip(images, truths, strict=True):
+            image[:] = restain(image, rng, strength=0.8)
+            if rng.random() < 0.5:
+                # Each part is scored by itself, so a small focus keeps features of its own.
+                inset, inset_truth = self._cut(rng.choice(self._classes), rng)
+                inset, share = restain(inset, rng, strength=0.8), rng.uniform(0.15, 0.5)
+            elif rng.random() < 0.4:
+                inset, inset_truth = np.full_like(image, 255), np.full_like(truth, UNLABELLED)
+                share = rng.uniform(0.1, 0.6)
+            else:
+                continue
+            blob = random_blob(rng, (self._crop, self._crop), share)
+            cv2.copyTo(inset, blob.view(np.uint8), image)
+            np.copyto(truth, inset_truth, where=blob[::_TRUTH_STEP, ::_TRUTH_STEP])
+        return batch
+
+    def _cut(self, label: int, rng: Generator) -> tuple[RGB, Truth]:
+        members = self._members[label]
+        region, truth = members[int(rng.integers(len(members)))].load()
+        mpp = np.exp(rng.triangular(*np.log(_MPP_LOW_MODE_HIGH)))
+        level = LEVELS[int(np.digitize(mpp, (1.7, 3.2)))]
+        pixels = region.at(level)
+        to_pixels = np.append(pixel_size(region.size_um, truth.shape)[::-1] / level, 1)
+        # Much of a biopsy is glass, and most of a mask may be of other classes.
+        for _ in range(30):
+            shape = pixels.shape[0], pixels.shape[1]
+            view = random_view(rng, shape, self._crop, level / mpp, stretch=1.12)
+            size = self._crop // _TRUTH_STEP
+            seen = _warp(truth, view * to_pixels / _TRUTH_STEP, size, cv2.INTER_NEAREST)
+            if (seen == label).mean() >= 0.2:
+                break
+        return _warp(pixels, view, self._crop, cv2.INTER_LINEAR), seen
+
+
+def _warp(image: NDArray[np.integer], view: Floats, size: int, method: int) -> NDArray[Any]:
+    return cv2.warpAffine(image, view, (size, size), flags=method, borderMode=cv2.BORDER_REFLECT)
+
+
+def _losses(network: MeanPooled, batch: _Batch, schedule: Schedule) -> tuple[Tensor, ...]:
+    """The loss, the hit and the area of each class's part of each crop."""
+    device, classes = device_of(network), np.arange(network.n_classes)
+    masks = torch.from_numpy(batch.truths[:, None] == classes[:, None, None]).float()
+    # A cell of the deepest map is centred on the first pixel of its stride.
+    cell = Encoder.STRIDES[-1] // _TRUTH_STEP
+    parts = functional.avg_pool2d(masks, cell, padding=cell // 2, count_include_pad=False)
+    parts = parts[..., :-1, :-1].to(device)
+    with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
+        logits = network(network_input(batch.images, device), parts).float()
+    target = torch.from_numpy(classes).to(device).expand(len(logits), -1)
+    losses = functional.cross_entropy(logits.mT, target, label_smoothing=0.1, reduction="none")
+    return losses, logits.argmax(dim=2) == target, parts.sum(dim=(2, 3))

@@ -1,68 +1,169 @@
 """The one optimisation loop, for nuclei, encoders and classifiers."""
 
 import math
+import time
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import timm
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from napari_hact.runtime.errors import HactError
+from napari_hact.runtime.errors import CancelledError, HactError
+from napari_hact.runtime.files import replacing
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.settings import Settings
+from napari_hact.training.timeline import Check
 
 IMAGENET_WEIGHTS = "resnet18.tv_in1k"
+_CHECKS = 10
+_PATIENCE = 4
+_WARM_UP = 0.04
+_CHECKPOINT_SECONDS = 30
+
+Validate = Callable[[Any], tuple[float, float]]
+"""Gives a network's loss and balanced accuracy on cases that it is not fitted to."""
 
 
 class Schedule(Settings):
     steps: int
     batch_size: int
     learning_rate: float
+    minutes: float | None = None
+    """If the steps would take longer, the whole schedule is run in fewer."""
     weight_decay: float = 0.05
     seed: int = 0
     bfloat16: bool = False
-    """Worth it only on processors that have bfloat16 instructions."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Who hears of a fit, and where a later call can take it up again."""
+
+    progress: Progress = silent
+    on_check: Callable[[Check], None] = lambda _: None
+    checkpoint: Path | None = None
+
+
+@dataclass
+class _State:
+    step: int = 0
+    seconds: float = 0.0
+    done: float = 0.0
+    loss: float = 0.0
+    checks: list[tuple[Any, ...]] = field(default_factory=list)
+    checks_since_best: int = 0
+    best: dict[str, Tensor] | None = None
 
 
 def start_from_imagenet(trunk: nn.Module) -> None:
     """Give a whole or shortened ResNet-18 its ImageNet weights, from the Hugging Face hub."""
-    pretrained = timm.create_model(IMAGENET_WEIGHTS, pretrained=True).state_dict()
+    try:
+        pretrained = timm.create_model(IMAGENET_WEIGHTS, pretrained=True).state_dict()
+    except Exception as error:  # The hub's client has error types of its own.
+        raise HactError(f"The ImageNet weights could not be downloaded: {error}") from error
     trunk.load_state_dict({name: pretrained[name] for name in trunk.state_dict()})
 
 
 def fit(
     network: nn.Module,
-    next_loss: Callable[[], Tensor],
+    next_loss: Callable[[Generator], Tensor],
     schedule: Schedule,
-    progress: Progress = silent,
+    watch: Watch,
+    validate: Validate | None = None,
 ) -> None:
-    """Minimise `next_loss`, and leave `network` with the running average of its late weights."""
+    """Minimise `next_loss`. Even if cancelled, `network` ends as its best running average."""
     optimiser = torch.optim.AdamW(
         network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
-    warm_up = max(1, schedule.steps // 25)
-    rate = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
-        lambda step: (
-            min(1, (step + 1) / warm_up) * (0.51 + 0.49 * math.cos(math.pi * step / schedule.steps))
-        ),
-    )
-    decay = max(0.0, 1 - 10 / schedule.steps)
-    average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
+    average, state = deepcopy(network).eval().requires_grad_(False), _State()
+    parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "average": average}
+    if watch.checkpoint and watch.checkpoint.exists():
+        saved = torch.load(watch.checkpoint, map_location="cpu", weights_only=True)
+        state = _State(**saved["state"])
+        for name, each in parts.items():
+            each.load_state_dict(saved[name])
+        for check in state.checks:
+            watch.on_check(Check(*check))
     network.train()
-    recent = 0.0
-    for step in range(1, schedule.steps + 1):
-        loss = next_loss()
-        if not loss.isfinite():
-            raise HactError(f"Training stopped at step {step}: the loss is not a number.")
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-        optimiser.step()
-        rate.step()
-        average.update_parameters(network)
-        recent += (loss.item() - recent) / min(step, 50)
-        progress(f"Training, loss {recent:.3f}", step / schedule.steps)
-    network.load_state_dict(average.module.state_dict())
+    saved_at = state.seconds
+    try:
+        while state.done < 1:
+            watch.progress(f"loss {state.loss:.2f}" if state.step else "starting", state.done)
+            started = time.monotonic()
+            _step(network, next_loss, optimiser, schedule, state)
+            state.seconds += time.monotonic() - started
+            done = max(state.step / schedule.steps, state.seconds / 60 / (schedule.minutes or 1e9))
+            decay = max(0.0, 1 - 10 * (done - state.done))
+            get_ema_multi_avg_fn(decay)(_floats(average), _floats(network), None)
+            is_due, state.done = int(done * _CHECKS) > int(state.done * _CHECKS), min(done, 1)
+            if is_due:
+                watch.on_check(_check(average, validate, state))
+            is_stale = state.seconds - saved_at > _CHECKPOINT_SECONDS
+            if watch.checkpoint and (is_stale or state.done == 1):
+                with replacing(watch.checkpoint) as draft:
+                    weights = {name: each.state_dict() for name, each in parts.items()}
+                    torch.save(weights | {"state": vars(state)}, draft)
+                saved_at = state.seconds
+    except CancelledError:
+        _finish(network, average, state)
+        raise
+    _finish(network, average, state)
+
+
+def _step(
+    network: nn.Module,
+    next_loss: Callable[[Generator], Tensor],
+    optimiser: torch.optim.Optimizer,
+    schedule: Schedule,
+    state: _State,
+) -> None:
+    state.step += 1
+    # A step's own seed lets a resumed fit draw what an unbroken one would.
+    rng = np.random.default_rng([schedule.seed, state.step])
+    torch.manual_seed(int(rng.integers(2**31)))
+    loss = next_loss(rng)
+    if not loss.isfinite():
+        raise HactError(f"Training stopped at step {state.step}: the loss is not a number.")
+    warmth = min(1, (state.done + 1 / schedule.steps) / _WARM_UP)
+    rate = schedule.learning_rate * warmth * (0.51 + 0.49 * math.cos(math.pi * state.done))
+    optimiser.param_groups[0]["lr"] = rate
+    optimiser.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+    optimiser.step()
+    state.loss += (loss.item() - state.loss) / min(state.step, 20)
+
+
+def _check(average: nn.Module, validate: Validate | None, state: _State) -> Check:
+    if validate is None:
+        check = Check(state.done, state.loss, None, None)
+    else:
+        loss, score = validate(average)
+        # Small validation sets are noisy, so later weights win unless they are clearly worse.
+        if all(loss <= 1.1 * earlier[2] for earlier in state.checks) or all(
+            score >= earlier[3] for earlier in state.checks
+        ):
+            state.best, state.checks_since_best = deepcopy(average.state_dict()), 0
+        else:
+            state.checks_since_best += 1
+        check = Check(state.done, state.loss, loss, score)
+        if state.checks_since_best >= _PATIENCE:
+            state.done = 1
+    state.checks.append(tuple(check))
+    return check
+
+
+def _finish(network: nn.Module, average: nn.Module, state: _State) -> None:
+    network.load_state_dict(state.best or average.state_dict())
     network.eval()
+
+
+def _floats(network: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]

@@ -1,8 +1,6 @@
 """Scores for segmentations and for classes."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 
 from napari_hact.images.grids import Floats, Indices, Labels, Mask
 from napari_hact.images.labels import overlaps, pixel_counts, renumbered
@@ -32,24 +30,6 @@ def confusion_matrix(truth: Indices, predicted: Indices, n_classes: int) -> Indi
 
 def balanced_accuracy(truth: Indices, predicted: Indices) -> float:
     return float(np.mean([(predicted[truth == label] == label).mean() for label in set(truth)]))
-
-
-def balanced_accuracy_interval(truth: Indices, predicted: Indices) -> tuple[float, float]:
-    """The 95% bootstrap interval, resampling the cases of each class."""
-    rng = np.random.default_rng(0)
-    hits = [predicted[truth == label] == label for label in np.unique(truth)]
-    recalls = [rng.binomial(len(hit), hit.mean(), 10_000) / len(hit) for hit in hits]
-    low, high = np.quantile(np.mean(recalls, axis=0), [0.025, 0.975])
-    return float(low), float(high)
-
-
-def fit_temperature(logits: Floats, truth: Indices) -> float:
-    """The divisor of held-out logits that makes their probabilities most likely."""
-
-    def surprise(temperature: float) -> float:
-        return -log_softmax(logits / temperature, axis=1)[np.arange(len(truth)), truth].mean()
-
-    return float(minimize_scalar(surprise, bounds=(0.2, 10)).x)
 
 
 def calibration_error(confidence: Floats, correct: Mask, bins: int = 5) -> float:

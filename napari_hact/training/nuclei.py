@@ -15,7 +15,7 @@ from napari_hact.images.grids import RGB, Floats, Labels, resize
 from napari_hact.images.tiling import network_input
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.training.augment import log_uniform, random_view, restain
-from napari_hact.training.loop import Schedule, fit, start_from_imagenet
+from napari_hact.training.loop import Schedule, Watch, fit, start_from_imagenet
 
 _CROP = 128
 
@@ -52,13 +52,12 @@ def train_nuclei(
     progress: Progress = silent,
 ) -> NucleiNet:
     torch.manual_seed(schedule.seed)
-    rng = np.random.default_rng(schedule.seed)
     network = NucleiNet()
     start_from_imagenet(network.trunk)
     network.to(device)
     weights = np.array([tile.weight for tile in tiles])
 
-    def next_loss() -> Tensor:
+    def next_loss(rng: Generator) -> Tensor:
         drawn = rng.choice(len(tiles), schedule.batch_size, p=weights / weights.sum())
         images, targets = zip(*(_random_crop(tiles[index], rng) for index in drawn), strict=True)
         with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
@@ -66,7 +65,7 @@ def train_nuclei(
         wanted = torch.from_numpy(np.stack(targets)).permute(0, 3, 1, 2).to(device)
         return _hover_loss(maps.float(), wanted)
 
-    fit(network, next_loss, schedule, progress)
+    fit(network, next_loss, schedule, Watch(progress))
     return network
 
 

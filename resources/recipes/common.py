@@ -12,7 +12,6 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("data", type=Path, help="the folder that holds bach/ and nuclei/")
     parser.add_argument("out", type=Path, help="where the weights go")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--bfloat16", action="store_true", help="faster where it is native")
     return parser
 
 

@@ -1,141 +1,146 @@
-"""Thresholds and scores, from the records of `trials.py`."""
+"""Thresholds and scores of the breast models, from their answers on the trials."""
 
 from collections import Counter
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from bach import LIMITS, TASK
+from records import Trial, logits_without_a_fifth
 from scipy.special import softmax
-from scipy.stats import binomtest
 
 from napari_hact.models.card import ModelCard, Score, Trust
-from napari_hact.models.trust import Signals, judge
-from napari_hact.training import metrics
+from napari_hact.models.model import Model
+from napari_hact.models.prediction import Prediction
+from napari_hact.training.building import card_scores
+from napari_hact.training.calibration import calibrated, fit_temperature
+from napari_hact.training.encoder import MeanPooled
+from napari_hact.training.evaluation import Evaluation, Outcome
+from napari_hact.training.metrics import calibration_error
 
-UNCALIBRATED = Trust(
-    temperature=1,
-    min_confidence=0,
-    doubtful_novelty=2,
-    unfamiliar_novelty=2,
-    min_fine_detail=-0.95,
-    min_nucleus_um2=14.5,
-    min_tissue_mm2=0.1,
-    max_tissue_mm2=2.25,
-    max_mpp=1.02,
-)
+CLASSES = list(TASK.classes)
 SAME_TISSUE = "rotated", "mirrored", "resampled", "JPEG"
 # New patients are harder than these folds, and at least half of them should still be `ok`.
 OK_SHARE = 0.66
 
 
-def fit_trust(name: str, records: list[dict]) -> Trust:
-    usual = [
-        each
-        for each in records
-        if each["kind"] in ("whole", "0.11 mm²", "0.25 mm²") and name in each
+class Answer(NamedTuple):
+    trial: Trial
+    prediction: Prediction
+
+
+class Judged(NamedTuple):
+    kind: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    model: Model
+    mean_pooled: MeanPooled
+    answers: list[Answer]
+
+    @property
+    def whole(self) -> list[Answer]:
+        return [each for each in self.answers if each.trial.kind == "whole"]
+
+
+def fit_trust(folds: list[Fold]) -> Trust:
+    card, whole = folds[0].model.card, [each for fold in folds for each in fold.whole]
+    truth = np.array([CLASSES.index(each.trial.case.label) for each in whole])
+    trust = calibrated(card.trust, TASK, [each.prediction for each in whole], truth)
+    # Users' outlines are smaller and harder than whole images.
+    sizes = "whole", "0.11 mm²", "0.25 mm²"
+    usual = [each for fold in folds for each in fold.answers if each.trial.kind in sizes]
+    temperature = fit_temperature(
+        np.array([each.prediction.logits for each in usual]),
+        np.array([CLASSES.index(each.trial.case.label) for each in usual]),
+    )
+    lenient = trust.model_copy(update={"temperature": round(temperature, 2), "min_confidence": 0})
+    outcomes = [each.outcome for each in judged(whole, card, lenient)]
+    confidence = [max(each.probabilities.values()) * (each.status == "ok") for each in outcomes]
+    threshold = round(float(np.quantile(confidence, 1 - OK_SHARE)), 3)
+    return lenient.model_copy(update=LIMITS | {"min_confidence": threshold})
+
+
+def judged(answers: list[Answer], card: ModelCard, trust: Trust) -> list[Judged]:
+    card = card.model_copy(update={"trust": trust})
+    return [
+        Judged(trial.kind, Outcome(trial.case, *prediction.verdict(card)))
+        for trial, prediction in answers
     ]
-    temperature = metrics.fit_temperature(_column(usual, name), _column(usual, "label"))
-    whole = [each for each in usual if each["kind"] == "whole"]
-    novelty = np.array([Signals(*each["signals"]).novelty for each in whole])
-    doubtful, unfamiliar = np.quantile(novelty, [0.85, 0.95])
-    confidence = softmax(_column(whole, name) / temperature, axis=1).max(axis=1)
-    fitted = {
-        "temperature": temperature,
-        "min_confidence": np.quantile(confidence * (novelty <= doubtful), 1 - OK_SHARE),
-        "doubtful_novelty": doubtful,
-        "unfamiliar_novelty": unfamiliar,
-    }
-    return UNCALIBRATED.model_copy(update={key: round(float(v), 4) for key, v in fitted.items()})
 
 
-def judged(card: ModelCard, records: list[dict], trust: Trust) -> list[dict]:
-    results, card = [], card.model_copy(update={"trust": trust})
-    for each in records:
-        if card.name not in each:
-            results.append(each | {"status": "refused", "predicted": -1})
-            continue
-        p = softmax(np.divide(each[card.name], trust.temperature))
-        status = judge(card, p.max(), Signals(*each["signals"]))[0]
-        results.append(each | {"status": status, "predicted": p.argmax(), "confidence": p.max()})
-    return results
-
-
-def cross_judged(card: ModelCard, folds: list[list[dict]]) -> list[dict]:
+def cross_judged(folds: list[Fold]) -> list[Judged]:
     """Judge each fold by thresholds that were fitted on the other folds."""
-    results = []
-    for fold in folds:
-        trust = fit_trust(
-            card.name, [each for other in folds if other is not fold for each in other]
+    return [
+        each
+        for fold in folds
+        for each in judged(
+            fold.answers, fold.model.card, fit_trust([f for f in folds if f is not fold])
         )
-        results += judged(card, fold, trust)
-    return results
+    ]
 
 
-def scores(card: ModelCard, folds: list[list[dict]]) -> tuple[Score, ...]:
-    whole = [each for each in cross_judged(card, folds) if each["kind"] == "whole"]
-    truth, predicted = _column(whole, "label"), _column(whole, "predicted")
-    ok, alone = _column(whole, "status") == "ok", _column(whole, "mean-pooled").argmax(axis=1)
-    figures = {
-        "Balanced accuracy": _balanced(truth, predicted),
-        "Balanced accuracy of the encoder alone": _balanced(truth, alone),
-        "Share of answers that are ok": _share(ok),
-        "Share of ok answers that are right": _share((truth == predicted)[ok]),
-    }
+def scores(folds: list[Fold]) -> tuple[Score, ...]:
+    whole = [each.outcome for each in cross_judged(folds) if each.kind == "whole"]
     where = (
         f"{len(whole)} BACH images, each by a model trained in the same way without its fold. "
         "Patients recur across folds, so new patients will score lower."
     )
-    return tuple(
-        Score(
-            name=name,
-            value=round(value, 3),
-            interval=np.round(interval, 3).tolist(),
-            measured_on=where,
-        )
-        for name, (value, interval) in figures.items()
-    )
+    alone = [
+        Outcome(trial.case, "ok", "", _named(fold.mean_pooled.head(trial.mean_feature).tolist()))
+        for fold in folds
+        for trial, _ in fold.whole
+    ]
+    encoder = card_scores(_evaluation(alone), where)[0]
+    renamed = encoder.model_copy(update={"name": f"{encoder.name} of the encoder alone"})
+    return *card_scores(_evaluation(whole), where), renamed
 
 
-def print_figures(card: ModelCard, folds: list[list[dict]], others: list[dict]) -> None:
+def print_figures(card: ModelCard, folds: list[Fold], others: list[Answer]) -> None:
     print(f"\n# {card.name}\n{card.trust}")
     for score in card.scores:
         print(score.name, score.value, score.interval)
-    records = cross_judged(card, folds)
-    whole = {each["image"]: each for each in records if each["kind"] == "whole"}
-    truth, predicted, confidence = (
-        _column(whole.values(), key) for key in ("label", "predicted", "confidence")
-    )
-    print(metrics.confusion_matrix(truth, predicted, len(card.classes)))
-    error = metrics.calibration_error(confidence, truth == predicted)
+    results = cross_judged(folds)
+    whole = {each.outcome.case.name: each.outcome for each in results if each.kind == "whole"}
+    evaluation = _evaluation(list(whole.values()))
+    confidence = evaluation.probabilities.max(axis=1)
+    error = calibration_error(confidence, evaluation.probabilities.argmax(1) == evaluation.truth)
+    print(evaluation.confusion)
     print(f"Mean confidence {confidence.mean():.3f}, calibration error {error:.3f}")
-    records += judged(card, others, card.trust)
-    for kind in dict.fromkeys(each["kind"] for each in records):
-        group = [each for each in records if each["kind"] == kind]
-        right = [each["status"] for each in group if each["predicted"] == each["label"]]
-        statuses = dict(Counter(each["status"] for each in group))
+    # Most images from other sources are too small to be `ok`, which would prove nothing.
+    results += judged(others, card, card.trust.model_copy(update={"min_tissue_mm2": 0}))
+    for kind in dict.fromkeys(each.kind for each in results):
+        group = [each.outcome for each in results if each.kind == kind]
+        right = [each.status for each in group if each.case and each.prediction == each.case.label]
+        statuses = dict(Counter(each.status for each in group))
         print(
             f"{kind}: {len(group)} {statuses}, right {len(right)}, ok and right {right.count('ok')}"
         )
-    pairs = [(whole[each["image"]], each) for each in records if each["kind"] in SAME_TISSUE]
-    same = [a["predicted"] == b["predicted"] for a, b in pairs if a["status"] == "ok"]
+    pairs = [(whole[each.case.name], each) for kind, each in results if kind in SAME_TISSUE]
+    same = [a.prediction == b.prediction for a, b in pairs if a.status == "ok"]
     print(f"Same class for the same tissue: {sum(same)} of {len(same)} ok cases")
     if card.architecture.kind == "hact":
-        cases = np.arange(len(whole)), predicted
-        before = softmax(_column(whole.values(), card.name) / card.trust.temperature, axis=1)[cases]
-        for removed in ("top", "random"):
-            logits = np.array([each["drops"][removed] for each in whole.values()])
-            drop = before - softmax(logits / card.trust.temperature, axis=1)[cases]
-            margin = 1.96 * drop.std() / len(drop) ** 0.5
-            print(f"Removing the {removed} fifth lowers it by {drop.mean():.3f} ± {margin:.3f}")
+        _print_faithfulness(folds, card.trust.temperature)
 
 
-def _column(records, key: str) -> np.ndarray:
-    return np.array([each[key] for each in records])
+def _print_faithfulness(folds: list[Fold], temperature: float) -> None:
+    drops: dict[str, list[float]] = {"top": [], "random": []}
+    for fold in folds:
+        for trial, prediction in fold.whole:
+            label = int(prediction.logits.argmax())
+            for removed, logits in logits_without_a_fifth(trial, fold.model, label).items():
+                before, after = softmax(np.array([prediction.logits, logits]) / temperature, axis=1)
+                drops[removed].append(before[label] - after[label])
+    for removed, drop in drops.items():
+        margin = 1.96 * np.std(drop) / len(drop) ** 0.5
+        print(f"Removing the {removed} fifth lowers it by {np.mean(drop):.3f} ± {margin:.3f}")
 
 
-def _balanced(truth: np.ndarray, predicted: np.ndarray) -> tuple:
-    return metrics.balanced_accuracy(truth, predicted), metrics.balanced_accuracy_interval(
-        truth, predicted
-    )
+def _evaluation(outcomes: list[Outcome]) -> Evaluation:
+    return Evaluation("", TASK, [replace(each, group=n) for n, each in enumerate(outcomes)])
 
 
-def _share(hits: np.ndarray) -> tuple:
-    return float(hits.mean()), binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+def _named(logits: list[float]) -> dict[str, float]:
+    return dict(zip(CLASSES, softmax(logits), strict=True))

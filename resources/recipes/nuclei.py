@@ -14,7 +14,7 @@ from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.entities.stain import StainSettings, normalise
 from napari_hact.images.picture import Picture
 from napari_hact.models.card import Preprocessing
-from napari_hact.runtime.device import choose_device
+from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import load_weights, save_weights
 from napari_hact.training.loop import Schedule
@@ -66,7 +66,7 @@ def main() -> None:
     tiles = [tile for name in SHARE for tile in read_tiles(options.data, name, left_out=False)]
     tiles += [replace(tile, image=normalise(tile.image, StainSettings())) for tile in tiles]
     schedule = Schedule(
-        steps=options.steps, batch_size=8, learning_rate=1.5e-3, bfloat16=options.bfloat16
+        steps=options.steps, batch_size=8, learning_rate=1.5e-3, bfloat16=prefers_bfloat16(device)
     )
     network = train_nuclei(tiles, schedule, device, log_every(30))
     options.out.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,44 @@
+"""Running a model on prepared cases, through the cache."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_hact.images.grids import Indices
+from napari_hact.models.classifier import Classifier
+from napari_hact.models.model import Model
+from napari_hact.models.prediction import Prediction, predict
+from napari_hact.runtime.device import device_of
+from napari_hact.runtime.progress import Progress
+from napari_hact.training.encoding import Encoding
+from napari_hact.training.evaluation import Outcome
+from napari_hact.training.memory import load_memory
+from napari_hact.training.preparation import Prepared
+from napari_hact.training.splits import TEST, spread
+
+
+def predictions(
+    classifier: Classifier, encoding: Encoding, items: Sequence[Prepared], progress: Progress
+) -> list[Prediction]:
+    device, results = device_of(classifier), []
+    for done, item in enumerate(items):
+        progress(f"{done + 1} of {len(items)}", done / len(items))
+        graph, looks, _ = encoding.plain(item)
+        assert looks is not None
+        results.append(predict(classifier, graph.to(device), looks.to(device), item.facts))
+    return results
+
+
+def outcomes(
+    model: Model, items: Sequence[Prepared], groups: Indices, progress: Progress
+) -> list[Outcome]:
+    card = model.card
+    sides = load_memory(model.file("memory")).sides_of(np.array([i.fingerprint for i in items]))
+    encoding = Encoding(model.encoder, card.weights.encoder, card.architecture)
+    answers = predictions(model.classifier, encoding, items, progress)
+    return [
+        Outcome(item.case, *answer.verdict(card), item.n_nuclei, int(group), bool(side < TEST))
+        for item, answer, group, side in zip(
+            items, answers, groups, spread(sides, groups), strict=True
+        )
+    ]

@@ -1,0 +1,85 @@
+"""Training and evaluating, as scripts, the command line and the Train dock call them."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from napari_hact.models.model import Model, load_model
+from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import Progress, silent
+from napari_hact.training.answers import outcomes
+from napari_hact.training.cache import trim_cache
+from napari_hact.training.datasets.opening import open_dataset
+from napari_hact.training.evaluation import Evaluation, Outcome, Training
+from napari_hact.training.options import DataOptions, TrainingOptions
+from napari_hact.training.preparation import prepare, segmenter_of
+from napari_hact.training.report import write_report
+from napari_hact.training.run import run_training
+from napari_hact.training.splits import related_groups
+from napari_hact.training.tasks import mapped, merged_task, with_classes
+from napari_hact.training.timeline import SCORING, SEGMENTING, Listener, Timeline
+
+Location = str | PathLike[str]
+
+
+def train(
+    dataset: Location, out: Location, *, progress: Progress = silent, **options: Any
+) -> Training:
+    """Train a model into the folder `out`. The options are those of `TrainingOptions`."""
+    return run_training(
+        Path(dataset), Path(out), TrainingOptions.checked(options), Listener(progress)
+    )
+
+
+def evaluate(
+    dataset: Location,
+    out: Location | None = None,
+    *,
+    model: str | Path | Model = DEFAULT_MODEL,
+    split: Literal["train", "validation", "test", "all"] | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Evaluation:
+    """Score a model on a dataset's test side, or on all of it if it has none.
+
+    The options are those of `DataOptions`. With `out`, write the predictions, scores and plots.
+    """
+    chosen = DataOptions.checked(options)
+    model = model if isinstance(model, Model) else load_model(model, chosen.device)
+    data = open_dataset(Path(dataset), chosen)
+    split = split or ("test" if any(case.side == "test" for case in data.cases) else "all")
+    cases = [case for case in data.cases if split in (case.side, "all")]
+    if not cases:
+        raise InputError(f"The dataset has no case on a side named '{split}'.")
+    task, merged = merged_task(model.card.task, chosen.mapping)
+    cases = with_classes(mapped(cases, chosen.mapping), task)
+    if out is not None:
+        Path(out).mkdir(parents=True, exist_ok=True)
+
+    timeline = Timeline(progress)
+    timeline.expect([(SEGMENTING, 0.8 * len(cases)), (SCORING, 0.4 * len(cases))])
+    items, unusable = prepare(cases, segmenter_of(model), timeline.begin(SEGMENTING))
+    groups = related_groups([item.case for item in items], np.array([i.fingerprint for i in items]))
+    results = [
+        replace(
+            each,
+            probabilities={
+                name: sum(p for own, p in each.probabilities.items() if merged[own] == name)
+                for name in task.classes
+            },
+        )
+        for each in outcomes(model, items, groups, timeline.begin(SCORING))
+    ]
+    places = {id(case): place for place, case in enumerate(cases)}
+    results += [Outcome(*each) for each in unusable]
+    results.sort(key=lambda each: places[id(each.case)])
+    remarks = [*data.notes, *[f"Only the dataset's {split} side is scored."] * (split != "all")]
+    evaluation = Evaluation(model.card.name, task, results, model.card.trust.temperature, remarks)
+    if out is not None:
+        write_report(evaluation, Path(out))
+    trim_cache()
+    return evaluation

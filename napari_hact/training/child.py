@@ -1,0 +1,60 @@
+"""Training in a process of its own, for the Train dock.
+
+The first line of standard input is the request, and each later one cancels. Each line of standard
+output is an event. Both are pickles in hexadecimal, which only ever pass between these two ends.
+"""
+
+import os
+import pickle
+import traceback
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+from napari_hact.runtime.errors import HactError, describe
+from napari_hact.runtime.progress import cancellable
+from napari_hact.training.options import TrainingOptions
+from napari_hact.training.timeline import Listener
+
+
+def as_line(message: object) -> bytes:
+    return pickle.dumps(message).hex().encode() + b"\n"
+
+
+def from_line(line: bytes) -> Any:
+    return pickle.loads(bytes.fromhex(line.decode()))
+
+
+def main() -> None:
+    events, cancelled = os.fdopen(os.dup(1), "wb"), Event()
+    os.dup2(2, 1)  # What libraries print must not pass for an event.
+    commands = os.fdopen(0, "rb", buffering=0)
+    request: tuple[Path, Path, TrainingOptions] = from_line(commands.readline())
+    # On Windows, loading a library waits for any thread that is reading standard input.
+    from napari_hact.training.run import run_training
+
+    def send(*event: object) -> None:
+        events.write(as_line(event))
+        events.flush()
+
+    def listen() -> None:
+        while commands.read(1):
+            cancelled.set()
+        os._exit(1)  # The viewer is gone. The run can be resumed.
+
+    Thread(target=listen, daemon=True).start()
+    listener = Listener(
+        cancellable(lambda stage, fraction: send("progressed", stage, fraction), cancelled),
+        lambda message: send("noted", message),
+        lambda stage, check: send("checked", stage, check),
+    )
+    try:
+        send("succeeded", run_training(*request, listener))
+    except Exception as error:
+        if not isinstance(error, HactError):
+            traceback.print_exc()
+        send("failed", describe(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""How much work each stage of training gets."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import torch
+
+from napari_hact.runtime.device import prefers_bfloat16
+from napari_hact.training.loop import Schedule
+from napari_hact.training.options import TrainingOptions
+from napari_hact.training.timeline import ENCODER, GRAPHS, NETWORK, SCORING
+
+_QUICK_MINUTES = 0.4
+_FEWEST_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Effort:
+    encoder: Schedule | None
+    copies: int
+    """How many changed copies of each case the graph network sees."""
+    network: Schedule
+
+    def seconds(self, n_cases: int, mm2: float) -> list[tuple[str, float]]:
+        """Rough times on two cores, which only start the estimate of the time left."""
+
+        def fitting(schedule: Schedule | None, per_step: float) -> float:
+            return min(per_step * schedule.steps, 60 * (schedule.minutes or 1e9)) if schedule else 0
+
+        encoding = self.copies * (0.03 * n_cases + 0.3 * mm2) if self.encoder else 2
+        return [
+            (ENCODER, fitting(self.encoder, 0.5)),
+            (GRAPHS, encoding),
+            (NETWORK, fitting(self.network, 0.2)),
+            (SCORING, 3 + 0.05 * n_cases + 0.3 * mm2),
+        ]
+
+
+def effort_for(n_cases: int, options: TrainingOptions, device: torch.device) -> Effort:
+    epochs = options.epochs  # Each is four crops or outlines of every case.
+    encoder = Schedule(
+        steps=ceil(epochs * n_cases / 4) if epochs else max(150, round(11.2 * n_cases)),
+        batch_size=16,
+        learning_rate=4e-4,
+        minutes=options.minutes,
+        seed=options.seed,
+        bfloat16=prefers_bfloat16(device)
+        or (device.type == "cuda" and torch.cuda.is_bf16_supported()),
+    )
+    network = Schedule(
+        steps=max(_FEWEST_STEPS, ceil(epochs * n_cases / 2)) if epochs else max(200, 2 * n_cases),
+        batch_size=8,
+        learning_rate=2e-4 if options.quick else 5e-4,
+        minutes=None
+        if epochs
+        else _QUICK_MINUTES
+        if options.quick
+        else max(2, options.minutes / 3),
+        seed=options.seed,
+    )
+    copies = min(max(1, round(900 / n_cases)), epochs or 4, 4)
+    return Effort(None if options.quick else encoder, copies, network)

@@ -1,0 +1,136 @@
+"""A model's answers for labelled cases, and their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from napari_hact.images.grids import Floats, Indices
+from napari_hact.models.task import Task
+from napari_hact.training.datasets.cases import Case, listed
+from napari_hact.training.metrics import confusion_matrix
+from napari_hact.training.scores import Estimate, score
+
+MIN_SCORED = 4
+"""Fewer cases than this, or a single class, get no score."""
+_ROUGH_BELOW = 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    status: str
+    message: str
+    probabilities: dict[str, float] = field(default_factory=dict)
+    n_nuclei: int | None = None
+    group: int = -1
+    """Cases of one patient, slide or image share it."""
+    seen: bool = False
+    """Whether the model was trained or tuned on this image or on one of its group."""
+
+    @property
+    def prediction(self) -> str | None:
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: str
+    task: Task
+    outcomes: Sequence[Outcome]
+    temperature: float = 1.0
+    """Undoing it gives back each question's own answer."""
+    remarks: Sequence[str] = ()
+
+    @cached_property
+    def scored(self) -> list[Outcome]:
+        return [each for each in self.outcomes if each.prediction and not each.seen]
+
+    @cached_property
+    def truth(self) -> Indices:
+        classes = list(self.task.classes)
+        return np.array([classes.index(each.case.label) for each in self.scored], np.int64)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        rows = [list(each.probabilities.values()) for each in self.scored]
+        return np.reshape(rows, (-1, len(self.task.classes)))
+
+    @property
+    def confusion(self) -> Indices:
+        return confusion_matrix(self.truth, self.probabilities.argmax(1), len(self.task.classes))
+
+    @property
+    def n_groups(self) -> int:
+        return len({each.group for each in self.scored})
+
+    @cached_property
+    def scores(self) -> dict[str, Estimate]:
+        if not _can_score(self.truth):
+            return {}
+        ok = np.array([each.status == "ok" for each in self.scored])
+        classes, ordered = list(self.task.classes), self.task.ordered
+        return score(self.truth, self.probabilities, self._groups, classes, ordered=ordered, ok=ok)
+
+    @cached_property
+    def question_scores(self) -> dict[str, dict[str, Estimate]]:
+        """Each question is scored on the cases of its own classes."""
+        results, classes = {}, list(self.task.classes)
+        for index, question in enumerate(self.task.questions):
+            members = question.members(classes)
+            asked = members[self.truth].any(axis=1)
+            truth = members[self.truth[asked]].argmax(axis=1)
+            answers = self.probabilities[asked] ** self.temperature @ members
+            if _can_score(truth):
+                sides = list(self.task.asking(index).classes)
+                answers /= answers.sum(axis=1, keepdims=True)
+                results[question.title] = score(truth, answers, self._groups[asked], sides)
+        return results
+
+    @property
+    def notes(self) -> list[str]:
+        notes, total = list(self.remarks), len(self.outcomes)
+        if seen := sum(each.seen for each in self.outcomes):
+            notes.append(
+                f"{self.model} was trained or tuned on {seen:,} of these {total:,} images, or on "
+                "their patients. They are marked as seen and are left out of the scores."
+            )
+        if unanswered := [each.case.name for each in self.outcomes if not each.prediction]:
+            notes.append(
+                f"These got no class and are left out of the scores: {listed(unanswered)}."
+            )
+        absent = [
+            name
+            for name, row in zip(self.task.classes, self.confusion, strict=True)
+            if not row.any()
+        ]
+        if not self.scores:
+            notes.append(f"There is no score: it needs {MIN_SCORED} unseen cases, of two classes.")
+        elif absent:
+            notes.append(f"No case is {listed(absent)}, so the means are over the other classes.")
+        if self.scores and self.n_groups < _ROUGH_BELOW:
+            notes.append(f"Scores from only {self.n_groups} patients or images are rough.")
+        return notes
+
+    @property
+    def _groups(self) -> Indices:
+        return np.array([each.group for each in self.scored])
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a training run gives."""
+
+    folder: Path
+    report: Path
+    held_out: Evaluation
+    previous: Evaluation | None
+    """The starting model on the same cases, if it knows their labels."""
+    cross_validation: Evaluation | None
+    notes: Sequence[str]
+
+
+def _can_score(truth: Indices) -> bool:
+    return len(truth) >= MIN_SCORED and len(set(truth.tolist())) > 1

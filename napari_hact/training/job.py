@@ -1,0 +1,93 @@
+"""Everything that one training run works from."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+import torch
+
+from napari_hact.models.card import Architecture
+from napari_hact.models.model import Model
+from napari_hact.models.task import Task
+from napari_hact.runtime.errors import CancelledError
+from napari_hact.runtime.progress import Progress
+from napari_hact.training.classifier import Example
+from napari_hact.training.loop import Watch
+from napari_hact.training.memory import NO_MEMORY, Memory, load_memory
+from napari_hact.training.options import TrainingOptions
+from napari_hact.training.preparation import Labelled
+from napari_hact.training.timeline import Listener, Timeline
+
+
+@dataclass(eq=False)
+class Job:
+    task: Task
+    architecture: Architecture
+    start: Model | None
+    """None starts from ImageNet."""
+    options: TrainingOptions
+    device: torch.device
+    scratch: Path
+    """Where checkpoints go."""
+    listener: Listener
+    timeline: Timeline
+    patches: Labelled = ()
+    """What the encoder learns from in place of the cases."""
+    is_hurried: bool = field(default=False, init=False)
+
+    @cached_property
+    def memory(self) -> Memory:
+        return load_memory(self.start.file("memory")) if self.start else NO_MEMORY
+
+    @property
+    def corrects_start(self) -> bool:
+        """Whether the starting model's own examples still hold, beside the new ones."""
+        start = self.start
+        return bool(
+            start
+            and self.options.quick
+            and (start.card.architecture, start.card.organ) == (self.architecture, self.task.organ)
+            and start.card.classes.keys() & self.task.classes.keys()
+        )
+
+    def replay(self) -> list[Example]:
+        if self.start is None or not self.corrects_start:
+            return []
+        old, new = list(self.start.card.classes), list(self.task.classes)
+        return [
+            example._replace(label=new.index(old[example.label]))
+            for example in self.memory.replay
+            if old[example.label] in new
+        ]
+
+    def watch(self, stage: str, training: Labelled, *inputs: object) -> Watch:
+        """A checkpoint is named by all that went into it, so only the same run resumes from it."""
+        cases = [(item.key, item.case.masks, label) for item, label in (*training, *self.patches)]
+        run = repr((cases, self.task, self.architecture, inputs)).encode()
+        checkpoint = self.scratch / f"{hashlib.sha256(run).hexdigest()[:16]}.checkpoint"
+        if checkpoint.exists():
+            self.note(f"{stage} resumes where an earlier run stopped.")
+        return Watch(self.timeline.begin(stage), partial(self.listener.check, stage), checkpoint)
+
+    def note(self, message: str) -> None:
+        self.listener.note(message)
+
+    def finishing(self, progress: Progress) -> Progress:
+        """For a stage that a first cancel lets finish, as the model needs it."""
+
+        def report(stage: str, fraction: float) -> None:
+            try:
+                progress(stage, fraction)
+            except CancelledError:
+                self.hurry()
+
+        return report
+
+    def hurry(self) -> None:
+        """The first cancel asks for the best model so far. A second one ends the run."""
+        if self.is_hurried:
+            raise CancelledError("Training was cancelled. The same command resumes it.")
+        self.is_hurried = True
+        self.timeline.expect([])
+        self.note("Stopped early. The best model so far is kept.")

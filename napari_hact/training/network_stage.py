@@ -1,0 +1,132 @@
+"""A training run's second stage: the graph network, and what its cases look like."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+
+from napari_hact.models.classifier import Classifier, GraphNetwork, blank_classifier
+from napari_hact.models.task import MAX_CLASSES
+from napari_hact.runtime.errors import CancelledError
+from napari_hact.training.classifier import Example, train_classifier, training_examples
+from napari_hact.training.effort import Effort
+from napari_hact.training.encoding import Encoding
+from napari_hact.training.job import Job
+from napari_hact.training.loop import Schedule, Watch
+from napari_hact.training.preparation import Labelled
+from napari_hact.training.timeline import GRAPHS, NETWORK
+
+_MAX_VALIDATED = 200
+_MAX_TILES = 40_000
+_HURRIED_CASES = 20
+_HURRIED_MINUTES = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    encoding: Encoding
+    classifier: Classifier
+    examples: Sequence[Example]
+
+
+def fitted_classifier(
+    job: Job, encoding: Encoding, training: Labelled, validation: Labelled, effort: Effort
+) -> Fitted:
+    examples = _examples(job, encoding, training, effort)
+    torch.manual_seed(effort.network.seed)
+    classifier = _starting_classifier(job).to(job.device)
+    looks = _tile_sample(examples).to(job.device)
+    replay = job.replay()
+    if replay:
+        classifier.familiarity.extend(looks)
+    else:
+        classifier.familiarity.fit(looks)
+    examples += _reweighted(replay, examples)
+    checked = _checked(job, encoding, validation)
+    watch = job.watch(NETWORK, training, encoding.encoder_hash, effort.network)
+    _fit_network(job, classifier.network, examples, checked, effort.network, watch)
+    return Fitted(encoding, classifier.eval().requires_grad_(False), examples)
+
+
+def _checked(job: Job, encoding: Encoding, validation: Labelled) -> list[Example]:
+    """Stopping by only some of the classes would let the network forget the others."""
+    spaced = validation[:: 1 + len(validation) // _MAX_VALIDATED]
+    is_whole = len({label for _, label in spaced}) == len(job.task.classes)
+    return [Example(partial(encoding.plain, item), label) for item, label in spaced if is_whole]
+
+
+def _fit_network(
+    job: Job,
+    network: GraphNetwork,
+    examples: Sequence[Example],
+    checked: Sequence[Example],
+    schedule: Schedule,
+    watch: Watch,
+) -> None:
+    share, reached = 0.15 if job.task.worst_part_decides else 0.5, [0.0]
+
+    def progress(detail: str, done: float) -> None:
+        reached.append(done)
+        watch.progress(detail, done)
+
+    fit = partial(train_classifier, network, examples, smallest_share=share)
+    if not job.is_hurried:
+        try:
+            fit(checked, schedule, replace(watch, progress=progress))
+        except CancelledError:
+            job.hurry()
+    # A network that was cancelled early has learnt too little to be shown.
+    if job.is_hurried and reached[-1] < 0.5:
+        brief = schedule.model_copy(update={"minutes": _HURRIED_MINUTES})
+        fit([], brief, Watch(job.timeline.begin(NETWORK)))
+
+
+def _examples(job: Job, encoding: Encoding, training: Labelled, effort: Effort) -> list[Example]:
+    make = partial(training_examples, encoding=encoding, progress=job.timeline.begin(GRAPHS))
+    if not job.is_hurried:
+        try:
+            with_foci = job.task.worst_part_decides and not job.options.quick
+            return make(training, copies=effort.copies, with_foci=with_foci)
+        except CancelledError:
+            job.hurry()
+    labels = np.array([label for _, label in training])
+    few = [n for label in set(labels) for n in np.flatnonzero(labels == label)[:_HURRIED_CASES]]
+    return make([training[n] for n in few], copies=1, with_foci=False)
+
+
+def _starting_classifier(job: Job) -> Classifier:
+    """Take what fits from the starting model, and its last layer class by class."""
+    classes = list(job.task.classes)
+    classifier = blank_classifier(job.architecture, classes, job.task.questions)
+    start = job.start
+    if start is None:
+        return classifier
+    classifier.familiarity.load_state_dict(start.classifier.familiarity.state_dict())
+    if (start.card.architecture, start.card.questions) != (job.architecture, job.task.questions):
+        return classifier
+    weights, old = classifier.network.state_dict(), list(start.card.classes)
+    for name, value in start.classifier.network.state_dict().items():
+        if not name.startswith("head.2."):
+            weights[name].copy_(value)
+            continue
+        for label in set(classes) & set(old):
+            weights[name][classes.index(label)] = value[old.index(label)]
+    return classifier
+
+
+def _tile_sample(examples: Sequence[Example]) -> torch.Tensor:
+    sample, each = [], max(1, _MAX_TILES // len(examples))
+    for example in examples:
+        if (looks := example.load().looks) is not None:
+            sample.append(looks[torch.randperm(len(looks))[:each]].float())
+    return torch.vstack(sample)
+
+
+def _reweighted(replay: Sequence[Example], new: Sequence[Example]) -> list[Example]:
+    """Replayed graphs make up half of each class, however many new examples it has."""
+    old, fresh = (
+        np.bincount([each.label for each in side], minlength=MAX_CLASSES) for side in (replay, new)
+    )
+    return [each._replace(weight=max(1, fresh[each.label]) / old[each.label]) for each in replay]

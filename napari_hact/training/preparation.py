@@ -1,0 +1,146 @@
+"""Segmenting each case once. The structure serves every encoder, augmentation and fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_hact.analysis.stages import Stages
+from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.graphs.structure import Hierarchy
+from napari_hact.images.grids import Mask, resize_nearest
+from napari_hact.images.region import Region
+from napari_hact.models.card import Preprocessing
+from napari_hact.models.model import Model
+from napari_hact.models.trust import Facts, Status
+from napari_hact.runtime.errors import InputError, RefusedError, describe
+from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.weights import sha256
+from napari_hact.training.cache import cached
+from napari_hact.training.datasets.cases import Case
+from napari_hact.training.encoder import LEVELS, UNLABELLED, Source, Truth
+from napari_hact.training.fingerprints import Fingerprints, fingerprint
+
+
+class Segmented(NamedTuple):
+    normalised: Region
+    tissue: Mask
+    hierarchy: Hierarchy
+    facts: Facts
+
+
+class Unusable(NamedTuple):
+    case: Case
+    status: Status
+    message: str
+
+
+class Segmenter(NamedTuple):
+    """What a new model takes over unchanged from the one that it starts from."""
+
+    settings: Preprocessing
+    network: NucleiNet
+    file: Path
+    terms: str
+
+
+def segmenter_of(model: Model) -> Segmenter:
+    return Segmenter(
+        model.card.preprocessing, model.nuclei, model.file("nuclei"), model.card.licence
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A case whose large arrays wait in the cache."""
+
+    case: Case
+    segmenter: Segmenter
+    key: tuple[object, ...]
+    facts: Facts
+    n_nuclei: int
+    fingerprint: Fingerprints
+
+    @property
+    def settings(self) -> Preprocessing:
+        return self.segmenter.settings
+
+    def segmented(self) -> Segmented:
+        return _segmented(self.case, self.segmenter, self.key)
+
+    def whole_source(self, label: int) -> Source:
+        """For the encoder, with all of the tissue as one class."""
+
+        def load() -> tuple[Region, Truth]:
+            image, tissue = self._levels()
+            return image, np.where(tissue, np.int16(label), np.int16(UNLABELLED))
+
+        return Source(load, frozenset([label]), self._side_um)
+
+    def mask_source(self, classes: Sequence[str]) -> Source:
+        """For the encoder, with the classes of the case's masks."""
+
+        def read() -> Truth:
+            tissue = self._levels()[1]
+            votes = self.case.read_masks(classes)
+            down, across = np.divide(votes.shape, tissue.shape)
+            if not 0.9 < down / across < 1.1:
+                raise InputError(f"The mask of {self.case.name} does not have the image's shape.")
+            votes = resize_nearest(votes, (tissue.shape[0], tissue.shape[1]))
+            return np.where(tissue, votes, UNLABELLED).astype(np.int16)
+
+        key = "mask", self.key, [sha256(p) for p in self.case.masks], self.case.codes, classes
+        present = frozenset(np.unique(cached(key, read)).tolist()) - {UNLABELLED}
+        return Source(lambda: (self._levels()[0], cached(key, read)), present, self._side_um)
+
+    @property
+    def _side_um(self) -> float:
+        return float(1000 * np.sqrt(self.facts.tissue_mm2))
+
+    def _levels(self) -> tuple[Region, Mask]:
+        def make() -> tuple[Region, Mask]:
+            stages = Stages(self.case.read())
+            return stages.normalised(self.settings.stain).reduced_to(LEVELS), stages.tissue()
+
+        return cached(("levels", self.key), make)
+
+
+Labelled = Sequence[tuple[Prepared, int]]
+
+
+def prepare(
+    cases: Sequence[Case], segmenter: Segmenter, progress: Progress
+) -> tuple[list[Prepared], list[Unusable]]:
+    usable, unusable = [], []
+    recipe = segmenter.settings.model_dump(), sha256(segmenter.file)
+    for done, case in enumerate(cases):
+        progress(f"{done + 1} of {len(cases)}", done / len(cases))
+        try:
+            outline = case.outline and case.outline.wkb_hex
+            key = sha256(case.path), outline, case.pixel_size, case.is_biopsy, recipe
+            found = _segmented(case, segmenter, key)
+        except (InputError, RefusedError, OSError) as error:
+            status: Status = "refused" if isinstance(error, RefusedError) else "failed"
+            unusable.append(Unusable(case, status, describe(error)))
+            continue
+        n_nuclei = len(found.hierarchy.cells)
+        signs = fingerprint(found.normalised.pixels, found.tissue)
+        usable.append(Prepared(case, segmenter, key, found.facts, n_nuclei, signs))
+    return usable, unusable
+
+
+def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Segmented:
+    def make() -> Segmented:
+        stages, settings = Stages(case.read()), segmenter.settings
+        stages.require_tissue()
+        resolutions = [scale.mpp for scale in settings.features.scales]
+        return Segmented(
+            stages.normalised(settings.stain).reduced_to(resolutions),
+            stages.tissue(),
+            stages.hierarchy(settings, segmenter.network),
+            stages.facts(settings, segmenter.network),
+        )
+
+    return cached(("segmented", key), make)

@@ -1,0 +1,86 @@
+"""The scores of a classifier, with bootstrap intervals that resample whole patients."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_hact.images.grids import Floats, Indices, Mask
+
+BALANCED_ACCURACY = "balanced_accuracy"
+TITLES = {
+    BALANCED_ACCURACY: "Balanced accuracy",
+    "weighted_f1": "Weighted F1",
+    "macro_auc": "Macro AUC",
+    "quadratic_kappa": "Quadratic kappa",
+    "ok_share": "Share of answers that are ok",
+    "ok_accuracy": "Share of ok answers that are right",
+}
+
+_RESAMPLES = 1000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+def score(
+    truth: Indices,
+    probabilities: Floats,
+    groups: Indices,
+    classes: Sequence[str],
+    *,
+    ordered: bool = False,
+    ok: Mask | None = None,
+) -> dict[str, Estimate]:
+    """Each score that the cases define. Means are over the classes that have cases."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = groups.max() + 1
+    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    # A row of weights for the cases as they are, and one for each resample.
+    weights = np.vstack([np.ones(count), drawn])[:, groups]
+    predicted, n = probabilities.argmax(axis=1), len(classes)
+    confusion = np.stack([np.bincount(truth * n + predicted, w, n * n) for w in weights])
+    confusion, present = confusion.reshape(-1, n, n), np.unique(truth)
+    hits, true, called = confusion.diagonal(0, 1, 2), confusion.sum(axis=2), confusion.sum(axis=1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        f1 = 2 * hits / (true + called)
+        areas = [_auc(truth == label, probabilities[:, label], weights) for label in present]
+        scores = {
+            BALANCED_ACCURACY: (hits / true)[:, present].mean(axis=1),
+            "weighted_f1": np.nansum(f1 * true, axis=1) / true.sum(axis=1),
+            "macro_auc": np.mean(areas, axis=0),
+        }
+        if ordered:
+            cost = np.subtract.outer(range(n), range(n)) ** 2
+            by_chance = ((true @ cost) * called).sum(axis=1) / true.sum(axis=1)
+            scores["quadratic_kappa"] = 1 - (confusion * cost).sum(axis=(1, 2)) / by_chance
+        if ok is not None:
+            scores["ok_share"] = weights @ ok / weights.sum(axis=1)
+            scores["ok_accuracy"] = weights @ (ok & (predicted == truth)) / (weights @ ok)
+    scores |= {f"f1_{classes[label]}": f1[:, label] for label in present}
+    return {name: _estimate(each, count) for name, each in scores.items() if np.isfinite(each[0])}
+
+
+def _auc(positive: Mask, values: Floats, weights: Floats) -> Floats:
+    order = np.argsort(values[~positive])
+    negatives = values[~positive][order]
+    below = np.pad(weights[:, ~positive][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    # A tie counts half.
+    beaten = sum(below[:, negatives.searchsorted(values[positive], s)] for s in ("left", "right"))
+    pairs = weights[:, positive].sum(axis=1) * below[:, -1]
+    return (weights[:, positive] * beaten).sum(axis=1) / 2 / pairs
+
+
+def _estimate(values: Floats, n_groups: int) -> Estimate:
+    low, high = np.nanquantile(values, [0.025, 0.975])
+    # Resampling cases that are all right, or all wrong, would claim certainty.
+    if low == high:
+        sure = 0.025 ** (1 / n_groups)
+        low, high = low * sure, 1 - (1 - high) * sure
+    return Estimate(*(round(float(each), 4) for each in (values[0], low, high)))
