@@ -5,7 +5,9 @@ import sys
 import typer
 
 from napari_hact.cli.classify import classify
+from napari_hact.cli.evaluate import evaluate
 from napari_hact.cli.segment import segment
+from napari_hact.cli.train import train
 from napari_hact.cli.view import view
 from napari_hact.runtime.errors import HactError, describe
 
@@ -15,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (view, segment, classify):
+for command in (view, segment, classify, train, evaluate):
     app.command()(command)
 
 

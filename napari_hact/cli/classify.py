@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, Report
+from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, QuestionNumber, Report
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 
 
@@ -13,6 +13,7 @@ def classify(
     mpp: Mpp = None,
     model: ModelName = DEFAULT_MODEL,
     roi: Annotated[Path | None, typer.Option(help="GeoJSON outlines, in pixels.")] = None,
+    question: QuestionNumber = None,
     device: Device = "auto",
 ) -> None:
     """Classify images, or outlined regions of them, and write predictions.csv."""
@@ -25,6 +26,7 @@ def classify(
     images = find_inputs(inputs)
     outlines = read_outlines(roi) if roi else WHOLE_IMAGE
     loaded = load_model(model, device)
+    loaded = loaded if question is None else loaded.asking(question)
     report = Report(len(images) * len(outlines))
     rows = report.echo(classify_all(images, loaded, mpp, outlines))
     write_table(out / "predictions.csv", prediction_columns(loaded), rows)

@@ -17,6 +17,9 @@ Mpp = Annotated[
 ]
 ModelName = Annotated[str, typer.Option(help="breast-hact, breast-ms-rgcn or a model's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+QuestionNumber = Annotated[
+    int | None, typer.Option(help="Ask just this question of a tree, from 1.")
+]
 
 
 class Report:

@@ -1,0 +1,66 @@
+import signal
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from napari_hact.cli.cohorts import (
+    DatasetPath,
+    PublishedSplit,
+    Renames,
+    echo_note,
+    echo_scores,
+    mapping_of,
+    progress_bar,
+)
+from napari_hact.cli.shared import Device, Mpp
+from napari_hact.runtime.progress import cancellable
+from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions
+from napari_hact.training.timeline import Listener
+
+_TASKS = "bach, bracs-7, bracs-4, bracs-tree or grade-groups"
+
+
+def train(
+    dataset: DatasetPath,
+    out: Annotated[Path, Option(help="The new model's folder.", metavar="MODEL_FOLDER")],
+    mpp: Mpp = None,
+    arch: Annotated[str | None, Option(help="hact or ms-rgcn.")] = None,
+    start: Annotated[str | None, Option(help="A model to start from, or imagenet.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Keep the encoder and the classes.")] = False,
+    task: Annotated[str | None, Option(help=f"A preset: {_TASKS}.")] = None,
+    classes: Annotated[str, Option(help="The classes, mildest first, between commas.")] = "",
+    renames: Renames = None,
+    organ: Annotated[str | None, Option(help="The organ, for the model's card.")] = None,
+    minutes: Annotated[float, Option(help="The most time for the encoder.")] = DEFAULT_MINUTES,
+    epochs: Annotated[int | None, Option(help="Passes over the cases, for each network.")] = None,
+    patches: Annotated[Path | None, Option(help="A dataset of patches for the encoder.")] = None,
+    folds: Annotated[int | None, Option(help="Also cross-validate, in this many folds.")] = None,
+    published_split: PublishedSplit = 1,
+    seed: Annotated[int, Option(help="Seeds the split and the training.")] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --out.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Train a model on labelled images. Ctrl+C keeps the best so far; a killed run resumes."""
+    given = {
+        name: value for name, value in locals().items() if name in TrainingOptions.model_fields
+    }
+    options = TrainingOptions.checked(given | {"mapping": mapping_of(renames)})
+    from napari_hact.training.run import run_training
+
+    interrupted = Event()
+    handler = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        with progress_bar() as progress:
+            listener = Listener(cancellable(progress, interrupted), echo_note)
+            training = run_training(dataset, out, options, listener)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if training.previous:
+        echo_scores(f"The starting model, {training.previous.model}", training.previous)
+    echo_scores("The new model", training.held_out)
+    if training.cross_validation:
+        echo_scores("Cross-validation", training.cross_validation)
+    typer.echo(f"Wrote the model to {training.folder} and its report to {training.report}")
