@@ -10,6 +10,9 @@ contributions:
     - id: napari-hact.pipeline
       title: Run the stages one at a time
       python_name: napari_hact.viewer.pipeline.dock:PipelineDock
+    - id: napari-hact.train
+      title: Train a model on your own cases
+      python_name: napari_hact.viewer.train.dock:TrainDock
     - id: napari-hact.sample
       title: Open the sample
       python_name: napari_hact.viewer.opening:sample_layers
@@ -18,6 +21,8 @@ contributions:
       display_name: Review
     - command: napari-hact.pipeline
       display_name: Pipeline
+    - command: napari-hact.train
+      display_name: Train
   sample_data:
     - command: napari-hact.sample
       key: skin

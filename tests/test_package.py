@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,14 +19,19 @@ def test_the_two_manifests_are_one():
 
 def test_napari_finds_every_command():
     contributions = PluginManifest.from_distribution("napari-hact").contributions
-    assert [widget.display_name for widget in contributions.widgets] == ["Review", "Pipeline"]
+    assert [widget.display_name for widget in contributions.widgets] == [
+        "Review",
+        "Pipeline",
+        "Train",
+    ]
     assert all(callable(import_python_name(each.python_name)) for each in contributions.commands)
 
 
 def test_help_and_the_docks_do_not_wait_for_torch():
     code = (
         "import sys, napari_hact.cli, napari_hact.viewer.review.dock, "
-        "napari_hact.viewer.pipeline.dock; print('torch' in sys.modules)"
+        "napari_hact.viewer.pipeline.dock, napari_hact.viewer.train.dock; "
+        "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
@@ -46,3 +52,20 @@ def test_the_manuals_python_example_runs(skin, tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
     assert names["nuclei"].max() == names["analysis"].n_nuclei > names["part"].n_nuclei
     assert (tmp_path / "my-model/card.json").exists()
+
+
+def test_the_manuals_training_example_runs(class_folders, tmp_path, monkeypatch):
+    manual = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    shutil.copytree(class_folders, tmp_path / "cases")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
+    assert names["evaluation"].scores == names["training"].held_out.scores != {}
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page.name, name)
+            heading = f"# {anchor.replace('-', ' ')}\n"
+            assert not anchor or heading in target.read_text("utf-8").lower(), (page.name, anchor)

@@ -52,6 +52,8 @@ class Session(QObject):
     superseded = Signal()
     """A dock is about to draw something new, so what any dock has shown no longer holds."""
     pixel_size_changed = Signal()
+    training_set_changed = Signal(object)
+    model_trained = Signal(str)
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()

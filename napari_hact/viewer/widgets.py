@@ -1,13 +1,18 @@
-"""Small parts that both docks use."""
+"""Small parts that the docks share."""
 
+import html
 from collections.abc import Callable
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
+    QDockWidget,
     QFrame,
     QHBoxLayout,
     QLabel,
+    QLineEdit,
+    QMainWindow,
+    QMessageBox,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -18,7 +23,8 @@ from qtpy.QtWidgets import (
 
 from napari_hact.viewer.worker import Runner
 
-AMBER = "#e69f00"
+AMBER, SKY = "#e69f00", "#56b4e9"
+_OURS = "napari-hact dock"
 
 
 def text_label(style: str = "") -> QLabel:
@@ -39,6 +45,49 @@ def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)
     made.clicked.connect(lambda: action())
+    return made
+
+
+def main_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    made = button(text, tip, action)
+    made.setStyleSheet(
+        "QPushButton { background: #0072b2; color: white; font-weight: bold; padding: 6px; }"
+        "QPushButton:hover { background: #0086d1; }"
+    )
+    return made
+
+
+def field(tip: str, placeholder: str) -> QLineEdit:
+    made = QLineEdit()
+    made.setToolTip(tip)
+    made.setPlaceholderText(placeholder)
+    return made
+
+
+def plain_tip(text: str) -> str:
+    """Qt takes a tooltip that looks like markup for markup."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def confirmed(owner: QWidget, question: str) -> bool:
+    buttons = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "HACT", question, buttons.Yes | buttons.No, owner)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(buttons.No)
+    return bool(box.exec() == buttons.Yes)
+
+
+def typed_choice(tip: str, placeholder: str) -> QComboBox:
+    made = choice(tip)
+    made.setEditable(True)
+    made.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+    # Completing "Ben" to "Benign" as it is typed would store a label that was not meant.
+    made.setCompleter(None)
+    made.lineEdit().setPlaceholderText(placeholder)
     return made
 
 
@@ -78,6 +127,27 @@ def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     layout.setContentsMargins(0, 0, 0, 0)
     layout.addWidget(scroller)
     dock.setMinimumWidth(384)
+
+
+def share_a_tab(dock: QWidget) -> None:
+    """Once napari has docked it, put it over another of our docks: two do not fit a laptop."""
+
+    def tabify() -> None:
+        frame, window = dock.parentWidget(), dock.window()
+        if not (isinstance(frame, QDockWidget) and isinstance(window, QMainWindow)):
+            return
+        for other in window.findChildren(QDockWidget):
+            is_ours = other.widget() is not None and other.widget().property(_OURS)
+            if is_ours and other is not frame and other.isVisible() and not other.isFloating():
+                window.tabifyDockWidget(other, frame)
+                frame.raise_()
+                return
+
+    dock.setProperty(_OURS, True)
+    timer = QTimer(dock)
+    timer.setSingleShot(True)
+    timer.timeout.connect(tabify)
+    timer.start(0)
 
 
 class Activity(QWidget):

@@ -1,4 +1,5 @@
 import pytest
+from qtpy.QtCore import Qt
 
 
 @pytest.fixture
@@ -10,6 +11,11 @@ def viewer(make_napari_viewer, model):
 def open_dock(viewer, qtbot):
     """Open a dock from the plugin's manifest, as napari's menu does."""
     return lambda name: viewer.window.add_plugin_dock_widget("napari-hact", name)[1]
+
+
+@pytest.fixture
+def click(qtbot):
+    return lambda widget: qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
 
 
 @pytest.fixture

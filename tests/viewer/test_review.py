@@ -4,7 +4,6 @@ import tifffile
 from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 from PIL import Image
-from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox, QShortcut
 
 from napari_hact.images.grids import values_at
@@ -19,11 +18,6 @@ OVERLAYS = {toggle.name for toggle in catalogue.TOGGLES} | {
 @pytest.fixture
 def dock(open_dock):
     return open_dock("Review")
-
-
-@pytest.fixture
-def click(qtbot):
-    return lambda widget: qtbot.mouseClick(widget, Qt.MouseButton.LeftButton)
 
 
 @pytest.fixture
@@ -293,7 +287,7 @@ def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, 
     assert all(fact in box.text() for fact in ("Balanced accuracy: 0.", "BACH", "Non-commercial"))
     box.close()
     assert classify().prediction
-    assert not dock.verdict.second_opinion.isVisible()
+    assert dock.verdict.analysis.card == model.card
 
 
 def test_every_control_has_a_tooltip(dock):

@@ -18,7 +18,7 @@ from napari_hact.viewer.overlays import is_overlay
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
 from napari_hact.viewer.session import Clickable, session_of
-from napari_hact.viewer.widgets import Activity, fill_with_column, say, text_label
+from napari_hact.viewer.widgets import Activity, fill_with_column, say, share_a_tab, text_label
 from napari_hact.viewer.worker import Runner
 
 _DEFAULTS = {"nuclei": NucleiSettings(), "regions": RegionSettings(), "cells": CellGraphSettings()}
@@ -79,6 +79,7 @@ class PipelineDock(QWidget):
         notice.setText("Classify in Review uses your Labels layers, but the model's own settings.")
         fill_with_column(self, self.picker, self._form.native, self.activity, self.summary, notice)
 
+        share_a_tab(self)
         self._share_labels()
         self.session.superseded.connect(self._forget)
         self.session.overlays.changed.connect(self._list_labels)

@@ -11,12 +11,19 @@ from napari_hact.runtime.errors import HactError
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.evidence import EvidencePanel
+from napari_hact.viewer.review.labelling import Labelling
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.review.outline import OutlineTools
 from napari_hact.viewer.review.toggles import Toggles
 from napari_hact.viewer.review.verdict import Verdict
 from napari_hact.viewer.session import Clickable, session_of
-from napari_hact.viewer.widgets import Activity, button, fill_with_column, text_label
+from napari_hact.viewer.widgets import (
+    Activity,
+    fill_with_column,
+    main_button,
+    share_a_tab,
+    text_label,
+)
 from napari_hact.viewer.worker import Runner
 
 _CLASSIFY_KEY = "Ctrl+Return"
@@ -30,27 +37,28 @@ class ReviewDock(QWidget):
         self.picker = ImagePicker(self.session, self.runner)
         self.model = ModelChoice()
         self.outline = OutlineTools(self.session.viewer, self.picker)
-        self.classify_button = button(
+        self.classify_button = main_button(
             "", f"Classify the outlined region, or else the image. ({_CLASSIFY_KEY})", self.classify
-        )
-        self.classify_button.setStyleSheet(
-            "QPushButton { background: #0072b2; color: white; font-weight: bold; padding: 6px; }"
-            "QPushButton:hover { background: #0086d1; }"
         )
         self.activity = Activity(self.runner)
         self.verdict = Verdict()
         self.toggles = Toggles(self.session.overlays)
         self.evidence = EvidencePanel(self.session)
+        self.labelling = Labelling(self.session, self.picker, self.outline)
         notice = text_label("color: gray;")
         notice.setText("For research use only. Not a medical device.")
 
         self.picker.form.insertRow(2, "Model", self.model)
         self.picker.form.insertRow(3, "Outline", self.outline)
         parts = self.picker, self.classify_button, self.activity, self.verdict, self.toggles
-        fill_with_column(self, *parts, self.evidence, notice)
+        fill_with_column(self, *parts, self.evidence, self.labelling, notice)
+        share_a_tab(self)
 
         QShortcut(QKeySequence(_CLASSIFY_KEY), self).activated.connect(self.classify)
         self.model.loader.failed.connect(self.activity.complain)
+        self.model.described.connect(lambda card: self.labelling.offer(card.classes))
+        self.session.model_trained.connect(self.model.choose_folder)
+        self.model.lister.failed.connect(self.activity.complain)
         self.outline.changed.connect(self._name_the_target)
         self.session.superseded.connect(self._forget)
         self.picker.changed.connect(self._withdraw)
@@ -67,7 +75,7 @@ class ReviewDock(QWidget):
         except HactError as error:
             self.activity.complain(str(error))
             return
-        work = partial(jobs.classify, self.model.name, prepare)
+        work = partial(jobs.classify, self.model.name, self.model.question, prepare)
         self.runner.start(work, partial(self._show, image))
 
     def _show(self, image: Image, answer: jobs.Answer) -> None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from napari_hact.images.region import Region
-from napari_hact.runtime.bundled import BUNDLED_MODELS
 from napari_hact.runtime.progress import Progress, part
 from napari_hact.viewer import drawing
 from napari_hact.viewer.drawing import Drawing
@@ -16,6 +15,7 @@ from napari_hact.viewer.drawing import Drawing
 if TYPE_CHECKING:
     from napari_hact.analysis.result import Analysis
     from napari_hact.analysis.stages import Stages
+    from napari_hact.models.card import ModelCard
     from napari_hact.models.model import Model
 
 
@@ -37,28 +37,40 @@ def load(names: tuple[str, ...]) -> Iterator[tuple[str, Model]]:
         yield name, load_model(name)
 
 
-def classify(name: str, prepare: Callable[[], Stages], progress: Progress) -> Iterator[Answer]:
-    """Yield the model's answer and then, for a bundled model, the other one's."""
-    from napari_hact.analysis.pipeline import analyse
+def list_models() -> Iterator[dict[str, ModelCard]]:
+    from napari_hact.models.library import installed_models
 
-    started = time.perf_counter()
-    others = [other for other in BUNDLED_MODELS if other != name] if name in BUNDLED_MODELS else []
-    stages = prepare()
+    yield installed_models()
+
+
+def classify(
+    name: str, question: int | None, prepare: Callable[[], Stages], progress: Progress
+) -> Iterator[Answer]:
+    """Yield the model's answer, and then a second opinion if another model can give one."""
+    from napari_hact.analysis.pipeline import analyse
+    from napari_hact.models.library import second_opinion
+    from napari_hact.models.model import load_model
+
+    started, stages = time.perf_counter(), prepare()
     own = {"nuclei": stages.own_nuclei, "tissue regions": stages.own_regions}
-    for index, (_, model) in enumerate(load((name, *others))):
-        second = index > 0
-        analysis = analyse(stages, model, progress=part(progress, float(second), 1.0))
-        yield Answer(
+
+    def answer(model: Model, *, is_second: bool) -> Answer:
+        model = model if question is None else model.asking(question)
+        analysis = analyse(stages, model, progress=part(progress, float(is_second), 1.0))
+        return Answer(
             analysis,
             stages.region,
-            _drawings(stages.region, analysis, with_shared=not second),
+            _drawings(stages.region, analysis, with_shared=not is_second),
             time.perf_counter() - started,
             model.device.type.upper(),
             [kind for kind, labels in own.items() if labels is not None],
-            second,
+            is_second,
         )
-        if analysis.status == "refused":
-            return
+
+    model = load_model(name)
+    yield (first := answer(model, is_second=False))
+    if first.analysis.prediction and (other := second_opinion(name, model.card)):
+        yield answer(load_model(other), is_second=True)
 
 
 def evidence_drawings(region: Region, analysis: Analysis, name: str) -> list[Drawing]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFileDialog, QHBoxLayout, QMessageBox, QWidget
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QVBoxLayout, QWidget
 
 from napari_hact.runtime.bundled import BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.viewer.review import jobs
-from napari_hact.viewer.widgets import button, choice
+from napari_hact.viewer.widgets import button, choice, row
 from napari_hact.viewer.worker import Runner
 
 if TYPE_CHECKING:
@@ -19,60 +20,89 @@ if TYPE_CHECKING:
 
 class ModelChoice(QWidget):
     changed = Signal()
+    """Another model, or another question."""
+    described = Signal(object)
+    """The chosen model's card."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.loader = Runner(self)
+        self.lister, self.loader = Runner(self), Runner(self)
+        self._cards: dict[str, ModelCard] = {}
         # Holding the models keeps their networks in memory between clicks.
         self._loaded: dict[str, Model] = {}
         self.name = DEFAULT_MODEL
         self.models = choice("The model that gives the class.")
-        for name in BUNDLED_MODELS:
-            self.models.addItem(name, name)
-        self.models.addItem("From a folder…")
+        self.models.setPlaceholderText("Loading…")
         self.models.activated.connect(self._on_chosen)
         self.info = button("Info", "The model's scores, training data and licence.", self._explain)
         self.info.setEnabled(False)
-        layout = QHBoxLayout(self)
+        self.questions = choice("Ask the whole tree, or just one of its questions.")
+        self.questions.activated.connect(self.changed)
+        self.questions.hide()
+        layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
-        layout.addWidget(self.models, 1)
-        layout.addWidget(self.info)
-        self.loader.start(lambda _: jobs.load(BUNDLED_MODELS), self._list)
+        layout.addWidget(row(self.models, self.info))
+        layout.addWidget(self.questions)
+        self.lister.start(lambda _: jobs.list_models(), self._list)
+        self.loader.start(lambda _: jobs.load(BUNDLED_MODELS), self._hold)
+
+    @property
+    def question(self) -> int | None:
+        return self.questions.currentData()
 
     def choose_folder(self, folder: str) -> None:
         missing = [name for name in BUNDLED_MODELS if name not in self._loaded]
-        self.loader.start(lambda _: jobs.load((*missing, folder)), self._list)
+        self.loader.start(lambda _: jobs.load((*missing, folder)), self._hold)
 
-    def _list(self, loaded: tuple[str, Model]) -> None:
+    def _hold(self, loaded: tuple[str, Model]) -> None:
         name, model = loaded
+        self._loaded = {key: each for key, each in self._loaded.items() if key in BUNDLED_MODELS}
         self._loaded[name] = model
-        if self.models.findData(name) < 0:
-            self.models.insertItem(self.models.count() - 1, "", name)
-        bundled = name in BUNDLED_MODELS
-        title = model.card.title if bundled else f"{model.folder.name}: {model.card.title}"
-        self.models.setItemText(self.models.findData(name), title)
-        self._choose(self.name if bundled else name)
+        if name not in BUNDLED_MODELS:
+            self.name = name
+            self._list({name: model.card})
+            self.changed.emit()
+
+    def _list(self, cards: dict[str, ModelCard]) -> None:
+        self._cards |= cards
+        self.models.clear()
+        for name, card in self._cards.items():
+            folder = Path(name).name
+            self.models.addItem(
+                card.title if folder == card.name else f"{folder}: {card.title}", name
+            )
+        self.models.addItem("From a folder…")
+        self._describe()
 
     def _on_chosen(self) -> None:
         name = self.models.currentData()
-        self._choose(name or self.name)
-        if not name and (folder := QFileDialog.getExistingDirectory(self, "A model's folder")):
-            self.choose_folder(folder)
-
-    def _choose(self, name: str) -> None:
-        previous, self.name = self.name, name
-        self.models.setCurrentIndex(self.models.findData(name))
-        self.info.setEnabled(name in self._loaded)
-        if name != previous:
+        self.models.setCurrentIndex(self.models.findData(self.name))
+        if not name:
+            if folder := QFileDialog.getExistingDirectory(self, "A model's folder"):
+                self.choose_folder(folder)
+        elif name != self.name:
+            self.name = name
+            self._describe()
             self.changed.emit()
+
+    def _describe(self) -> None:
+        card = self._cards[self.name]
+        self.models.setCurrentIndex(self.models.findData(self.name))
+        self.info.setEnabled(True)
+        self.questions.clear()
+        self.questions.addItem("All classes")
+        for number, question in enumerate(card.questions, start=1):
+            self.questions.addItem(question.title, number)
+        self.questions.setVisible(bool(card.questions))
+        self.described.emit(card)
 
     def _explain(self) -> None:
         box = QMessageBox(self)
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         box.setWindowTitle("About the model")
         box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(_summary(self._loaded[self.name].card))
+        box.setText(_summary(self._cards[self.name]))
         box.open()
 
 
@@ -86,8 +116,8 @@ def _summary(card: ModelCard) -> str:
     return "\n\n".join(
         [
             f"{card.title}. For research use only.",
-            f"Classes: {', '.join(card.classes.values())}. It cannot call {card.cannot_call}.",
-            "\n".join([*scores, *places]),
+            f"Classes: {', '.join(card.classes.values())}. {card.scope}",
+            "\n".join([*scores, *places]) or "It has not been scored on held-out cases.",
             f"Training data: {card.training_data}",
             f"Licence: {card.licence}",
         ]

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Shapes
+from napari.layers import Image, Shapes
 from napari.viewer import ViewerModel
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QHBoxLayout, QWidget
@@ -15,6 +15,17 @@ from napari_hact.viewer.source import drawn_shapes
 from napari_hact.viewer.widgets import button
 
 _LAYER = "Outline"
+
+
+def outline_layer(viewer: ViewerModel, image: Image, name: str) -> Shapes:
+    return viewer.add_shapes(
+        name=name,
+        edge_color="#00305a",
+        face_color="transparent",
+        edge_width=max(2.0, max(image.level_shapes[0][-2:]) / 300),
+        opacity=1.0,
+        **placement(image, np.eye(3)),
+    )
 
 
 class OutlineTools(QWidget):
@@ -65,14 +76,7 @@ class OutlineTools(QWidget):
             return
         layer = next((each for each in self._shapes_layers() if each.name == _LAYER), None)
         if layer is None:
-            layer = self._viewer.add_shapes(
-                name=_LAYER,
-                edge_color="#00305a",
-                face_color="transparent",
-                edge_width=max(2.0, max(image.level_shapes[0][-2:]) / 300),
-                opacity=1.0,
-                **placement(image, np.eye(3)),
-            )
+            layer = outline_layer(self._viewer, image, _LAYER)
         layers.move(layers.index(layer), len(layers))
         layer.visible = True
         layers.selection.active = layer

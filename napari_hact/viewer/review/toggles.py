@@ -18,21 +18,23 @@ class Toggles(QWidget):
         self.boxes: dict[Toggle, QCheckBox] = {}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(2)
+        grid.setSpacing(2)
         # In the order of the number keys, where 0 is last.
         ordered = sorted(TOGGLES, key=lambda toggle: int(toggle.key[-1]) or 10)
-        for index, toggle in enumerate(ordered):
+        for toggle in ordered:
             box = self.boxes[toggle] = QCheckBox(toggle.name)
             box.setToolTip(f"{toggle.tip} ({toggle.key})")
             box.toggled.connect(partial(overlays.set_shown, toggle))
             QShortcut(QKeySequence(toggle.key), self).activated.connect(box.click)
-            grid.addWidget(box, *divmod(index, 2))
         self.opacity = QSlider(Qt.Orientation.Horizontal)
         self.opacity.setToolTip("How strongly the overlays cover the tissue.")
         self.opacity.setRange(10, 150)
         self.opacity.setValue(100)
         self.opacity.valueChanged.connect(lambda percent: overlays.set_opacity(percent / 100))
-        grid.addWidget(row(QLabel("Opacity"), self.opacity, stretch=1), grid.rowCount(), 0, 1, 2)
+        *boxes, last = self.boxes.values()
+        for index, box in enumerate(boxes):
+            grid.addWidget(box, *divmod(index, 3))
+        grid.addWidget(row(last, QLabel("   Opacity"), self.opacity, stretch=2), 3, 0, 1, 3)
         overlays.changed.connect(self._refresh)
         self._refresh()
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QProgressBar, QVBoxLayout, QWidget
 
+from napari_hact.runtime.bundled import NETWORK_NAMES
 from napari_hact.viewer.review.jobs import Answer
-from napari_hact.viewer.widgets import AMBER, row, say, text_label
+from napari_hact.viewer.widgets import AMBER, SKY, counted, row, say, text_label
 
 if TYPE_CHECKING:
     from napari_hact.analysis.result import Analysis
 
 _HEADLINE = "font-size: 19px; font-weight: bold;"
 _DOUBTS = {"uncertain": "Uncertain", "unfamiliar": "Unfamiliar tissue", "refused": "Not classified"}
-_NETWORKS = {"hact": "HACT-Net", "ms-rgcn": "MS-RGCN"}
 
 
 class Verdict(QWidget):
@@ -61,7 +61,7 @@ class Verdict(QWidget):
         agrees = other.prediction == self.analysis.prediction
         opinion = "agrees" if agrees else f"disagrees and says {_title(other)}"
         sureness = _percent(max(other.probabilities.values())) if other.status == "ok" else ""
-        network = _NETWORKS[other.card.architecture.kind]
+        network = NETWORK_NAMES[other.card.architecture.kind]
         text = f"Second opinion, {network}: {opinion} ({sureness or other.status})"
         self.second_opinion.setStyleSheet("" if agrees else f"color: {AMBER}; font-weight: bold;")
         say(self.second_opinion, text)
@@ -84,7 +84,7 @@ class Verdict(QWidget):
             bar.setFixedHeight(9)
             bar.setStyleSheet(
                 "QProgressBar { border: none; background: #30808080; }"
-                f"QProgressBar::chunk {{ background: {'#56b4e9' if chosen else '#868e93'}; }}"
+                f"QProgressBar::chunk {{ background: {SKY if chosen else '#868e93'}; }}"
             )
             title, number = text_label(), text_label()
             for label, text in (
@@ -108,8 +108,8 @@ def _percent(probability: float) -> str:
 
 def _facts(answer: Answer) -> str:
     analysis = answer.analysis
-    facts = [f"{analysis.n_nuclei:,} nuclei"]
+    facts = [counted(analysis.n_nuclei or 0, "nucleus", "nuclei")]
     if analysis.regions is not None:
-        facts.append(f"{len(analysis.regions):,} regions")
+        facts.append(counted(len(analysis.regions), "region"))
     facts += [f"{analysis.tissue_mm2:.2g} mm²", f"{answer.seconds:.1f} s on {answer.device}"]
     return " · ".join(facts + [f"your own {kind}" for kind in answer.own_labels])

@@ -1,0 +1,1 @@
+"""The Train dock, for making a model from labelled cases."""

@@ -1,0 +1,134 @@
+"""The choices for a training run."""
+
+from __future__ import annotations
+
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QWidget
+
+from napari_hact.runtime.bundled import NETWORK_NAMES
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.files import models_folder, named_folder
+from napari_hact.training.options import DEFAULT_MINUTES, IMAGENET, TrainingOptions
+from napari_hact.viewer.widgets import choice, field
+
+if TYPE_CHECKING:
+    from napari_hact.models.card import ModelCard
+
+_TASKS = {
+    "From the labels": None,
+    "BACH, 4 classes": "bach",
+    "BRACS, 7 classes": "bracs-7",
+    "BRACS, 4 classes": "bracs-4",
+    "BRACS, binary tree": "bracs-tree",
+    "Prostate grade groups": "grade-groups",
+}
+
+
+class TrainingForm(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._cards: dict[str, ModelCard] = {}
+        self.name = field("What the new model is called in the Review dock.", "")
+        self.organ = field("A second opinion needs two models of one organ.", "such as colon")
+        self.mpp = field("Micrometres per pixel. It overrides the files' values.", "from the files")
+        self.start = choice("The model whose weights training begins with.")
+        self.mode = choice("Quick keeps the starting model's encoder and classes, to correct it.")
+        self.mode.addItem("Full: learn the tissue (minutes)", False)
+        self.mode.addItem("Quick: correct the model (seconds)", True)
+        self.more = QCheckBox("More options")
+        self.more.setToolTip("The network, the classes, the time budget and cross-validation.")
+        self.arch = choice("HACT-Net reads cells and tissue regions; MS-RGCN reads tiles.")
+        for kind, title in NETWORK_NAMES.items():
+            self.arch.addItem(title, kind)
+        self.task = choice("A preset's classes, in their order of severity.")
+        for title, name in _TASKS.items():
+            self.task.addItem(title, name)
+        self.classes = field(
+            "Your classes between commas, if they have an order.", "mildest, …, worst"
+        )
+        self.minutes = _number("The most time that the encoder gets.", 1, 100_000, " min")
+        self.minutes.setValue(round(DEFAULT_MINUTES))
+        self.folds = _number("Train once more for each fold, to score every case.", 1, 20, " folds")
+        self.folds.setSpecialValueText("None")
+        self._rare = {
+            "Network": self.arch,
+            "Task": self.task,
+            "Classes": self.classes,
+            "Time budget": self.minutes,
+            "Cross-check": self.folds,
+        }
+        self._form = QFormLayout(self)
+        self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.setVerticalSpacing(4)
+        common = {"Pixel size": self.mpp, "Start from": self.start, "Training": self.mode}
+        common |= {"Name": self.name, "Organ": self.organ, "": self.more}
+        for title, widget in (common | self._rare).items():
+            self._form.addRow(title, widget)
+        self.more.toggled.connect(self._show_rare)
+        self.start.currentIndexChanged.connect(self._follow_start)
+        self._show_rare(False)
+        self.suggest_name()
+
+    def list_models(self, cards: dict[str, ModelCard], chosen: str | None) -> None:
+        self._cards, chosen = cards, chosen or self.start.currentData()
+        self.start.clear()
+        for name, card in cards.items():
+            self.start.addItem(card.title, name)
+        self.start.addItem("ImageNet (from scratch; a download)", IMAGENET)
+        self.start.setCurrentIndex(max(0, self.start.findData(chosen)))
+
+    def ask_pixel_size(self, is_needed: bool) -> None:
+        if not is_needed:
+            self.mpp.clear()
+        self._show_row(self.mpp, is_needed)
+
+    def suggest_name(self) -> None:
+        stem = self.name.text().rstrip("0123456789 ") or "My model"
+        names = (f"{stem} {number}" for number in count(1 + bool(self.name.text())))
+        self.name.setText(next(name for name in names if not (models_folder() / name).exists()))
+
+    def folder(self) -> Path:
+        return named_folder(models_folder(), self.name.text())
+
+    def options(self, *, overwrite: bool) -> TrainingOptions:
+        try:
+            mpp = float(self.mpp.text().replace(",", ".")) if self.mpp.text().strip() else None
+        except ValueError as error:
+            raise InputError("Type the pixel size as a number in µm.") from error
+        return TrainingOptions.checked(
+            {
+                "mpp": mpp,
+                "arch": self.arch.currentData(),
+                "start": self.start.currentData(),
+                "quick": self.mode.currentData(),
+                "task": self.task.currentData(),
+                "classes": self.classes.text(),
+                "organ": self.organ.text().strip() or None,
+                "minutes": self.minutes.value(),
+                "folds": self.folds.value() if self.folds.value() > 1 else None,
+                "overwrite": overwrite,
+            }
+        )
+
+    def _follow_start(self) -> None:
+        if card := self._cards.get(self.start.currentData()):
+            self.arch.setCurrentIndex(self.arch.findData(card.architecture.kind))
+
+    def _show_rare(self, shown: bool) -> None:
+        for widget in self._rare.values():
+            self._show_row(widget, shown)
+
+    def _show_row(self, widget: QWidget, shown: bool) -> None:
+        widget.setVisible(shown)
+        self._form.labelForField(widget).setVisible(shown)
+
+
+def _number(tip: str, lowest: int, highest: int, unit: str) -> QSpinBox:
+    made = QSpinBox()
+    made.setToolTip(tip)
+    made.setRange(lowest, highest)
+    made.setSuffix(unit)
+    return made

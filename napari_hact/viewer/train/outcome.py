@@ -1,0 +1,124 @@
+"""How the new model did on the held-out cases, beside the one that it started from."""
+
+from itertools import product
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QHeaderView,
+    QListWidget,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_hact.training.evaluation import Evaluation, Outcome, Training
+from napari_hact.training.scores import BALANCED_ACCURACY
+from napari_hact.viewer.train.case_view import CaseView
+from napari_hact.viewer.widgets import AMBER, SKY, counted, say, text_label
+
+_ROW_HEIGHT = 26
+
+
+class OutcomePanel(QWidget):
+    def __init__(self, view: CaseView) -> None:
+        super().__init__()
+        self._view = view
+        self.training: Training | None = None
+        self._listed: list[Outcome] = []
+        self.headline = text_label("font-weight: bold;")
+        self.scores = text_label()
+        self.caption = text_label()
+        self.caption.setText(
+            "Rows are your labels, columns the model's. Click a cell to see its cases."
+        )
+        self.matrix = QTableWidget()
+        self.matrix.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.matrix.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.matrix.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.matrix.horizontalHeader().setFixedHeight(_ROW_HEIGHT)
+        self.matrix.verticalHeader().setDefaultSectionSize(_ROW_HEIGHT)
+        self.matrix.verticalHeader().setMaximumWidth(120)
+        self.cases = QListWidget()
+        self.cases.setToolTip("Click a case to open it.")
+        self.cases.setFixedHeight(84)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        for widget in (self.headline, self.scores, self.caption, self.matrix, self.cases):
+            layout.addWidget(widget)
+        self.matrix.cellClicked.connect(self._list_cases)
+        self.cases.currentRowChanged.connect(self._open)
+        self.clear()
+
+    def clear(self) -> None:
+        self.training = None
+        self.hide()
+
+    def show_training(self, training: Training) -> None:
+        self.training = training
+        self.headline.setText(f"{training.folder.name} is now in the Review dock's list.")
+        say(self.scores, _comparison(training))
+        shown = self._evaluation(training)
+        names, counts = list(shown.task.classes), shown.confusion
+        self.matrix.clear()
+        self.matrix.setRowCount(len(names))
+        self.matrix.setColumnCount(len(names))
+        self.matrix.setHorizontalHeaderLabels(names)
+        self.matrix.setVerticalHeaderLabels(names)
+        self.matrix.setFixedHeight(_ROW_HEIGHT * (min(len(names), 10) + 1) + 6)
+        for row, column in product(range(len(names)), repeat=2):
+            item = QTableWidgetItem(str(count := counts[row, column]))
+            item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+            colour = QColor(SKY if row == column else AMBER)
+            colour.setAlphaF(0.2 + 0.4 * count / counts[row].sum() if count else 0)
+            item.setBackground(colour)
+            self.matrix.setItem(row, column, item)
+        for widget in (self.caption, self.matrix):
+            widget.setVisible(bool(shown.scored))
+        self.cases.hide()
+        self.show()
+
+    def _list_cases(self, row: int, column: int) -> None:
+        if self.training is None:
+            return
+        shown = self._evaluation(self.training)
+        names = list(shown.task.classes)
+        self.cases.clear()
+        self._listed = [
+            each
+            for each in shown.scored
+            if (each.case.label, each.prediction) == (names[row], names[column])
+        ]
+        self.cases.addItems([f"{each.case.name}: {each.status}" for each in self._listed])
+        self.cases.setVisible(bool(self._listed))
+        self.cases.setCurrentRow(0)
+
+    def _open(self, index: int) -> None:
+        if 0 <= index < min(len(self._listed), self.cases.count()):
+            self._view.open(self._listed[index].case)
+
+    @staticmethod
+    def _evaluation(training: Training) -> Evaluation:
+        return training.cross_validation or training.held_out
+
+
+def _comparison(training: Training) -> str:
+    held_out, lines = training.held_out, []
+    if held_out.scores:
+        cases = counted(len(held_out.scored), "held-out case")
+        lines += [f"Balanced accuracy on {cases} (95% interval)", _line("New", held_out)]
+        if training.previous and training.previous.scores:
+            lines.append(_line(f"Old, {training.previous.model}", training.previous))
+        lines += [
+            f"    {question}: {scores[BALANCED_ACCURACY]}"
+            for question, scores in held_out.question_scores.items()
+        ]
+    if training.cross_validation and training.cross_validation.scores:
+        lines.append(_line("Cross-validated, as below", training.cross_validation))
+    return "\n".join(lines)
+
+
+def _line(title: str, evaluation: Evaluation) -> str:
+    return f"    {title}: {evaluation.scores[BALANCED_ACCURACY]}"

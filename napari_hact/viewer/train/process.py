@@ -1,0 +1,53 @@
+"""Running training in another process, which leaves the viewer and its networks alone."""
+
+import sys
+from pathlib import Path
+
+from qtpy.QtCore import QObject, QProcess, Signal
+
+from napari_hact.training import child
+from napari_hact.training.options import TrainingOptions
+
+
+class TrainingProcess(QObject):
+    progressed = Signal(str, float)
+    noted = Signal(str)
+    checked = Signal(str, object)
+    succeeded = Signal(object)
+    failed = Signal(str)
+    busy_changed = Signal(bool)
+
+    def __init__(self, owner: QObject) -> None:
+        super().__init__(owner)
+        self.busy = self._has_answered = False
+        self._process = QProcess(self)
+        self._process.setProcessChannelMode(QProcess.ProcessChannelMode.ForwardedErrorChannel)
+        self._process.readyReadStandardOutput.connect(self._read)
+        self._process.stateChanged.connect(self._on_state)
+
+    def start(self, data: Path, out: Path, options: TrainingOptions) -> None:
+        self.busy, self._has_answered = True, False
+        self.busy_changed.emit(True)
+        # -P keeps a stray module in the working folder from being imported.
+        self._process.start(sys.executable, ["-P", "-m", child.__name__])
+        self._process.write(child.as_line((data, out, options)))
+
+    def cancel(self) -> None:
+        self._process.write(b"\n")
+
+    def _read(self) -> None:
+        while self._process.canReadLine():
+            name, *values = child.from_line(bytes(self._process.readLine()))
+            self._has_answered |= name in ("succeeded", "failed")
+            getattr(self, name).emit(*values)
+
+    def _on_state(self, state: QProcess.ProcessState) -> None:
+        if state != QProcess.ProcessState.NotRunning:
+            return
+        self._read()
+        if not self._has_answered:
+            self.failed.emit(
+                "Training ended unexpectedly, perhaps for lack of memory. Press Train to resume."
+            )
+        self.busy = False
+        self.busy_changed.emit(False)

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QApplication, QMessageBox
+
+from napari_hact.viewer.review.dock import ReviewDock
+
+
+@pytest.fixture
+def review(home, open_dock, qtbot):
+    dock = open_dock("Review")
+    qtbot.waitUntil(dock.model.info.isEnabled, timeout=60_000)
+    return dock
+
+
+@pytest.fixture
+def train(home, open_dock, qtbot):
+    dock = open_dock("Train")
+    qtbot.waitUntil(lambda: dock.form.start.count() > 0, timeout=60_000)
+    return dock
+
+
+@pytest.fixture
+def add(viewer, review, click, qtbot):
+    def run(pixels, label, patient="", outline=None):
+        viewer.layers.clear()
+        viewer.add_image(pixels, name=f"slide of {patient}", scale=(0.5, 0.5), units="µm")
+        if outline:
+            viewer.add_shapes([outline], shape_type="polygon", scale=(0.5, 0.5), units="µm")
+        review.labelling.label.setEditText(label)
+        qtbot.keyClicks(review.labelling.patient, patient)
+        click(review.labelling.add)
+        qtbot.waitUntil(review.labelling.add.isEnabled, timeout=60_000)
+        return review.labelling.said.text()
+
+    return run
+
+
+def answer_with(choice):
+    QTimer.singleShot(0, lambda: QApplication.activeModalWidget().button(choice).click())
+
+
+def test_from_labelling_to_using_the_new_model(
+    viewer, review, train, add, tiles, click, qtbot, settle
+):
+    for label, pieces in tiles.items():
+        for number, piece in enumerate(pieces[:4]):
+            add(piece, label, f"{label} {number}")
+    assert train.data.counts.text() == "8 in all: Crowded 4, Sparse 4"
+    assert not train.data.regions.item(0).icon().isNull()
+    train.form.name.setText("Skin 1")
+    click(train.train_button)
+    qtbot.waitUntil(lambda: bool(train.curves.checks) or not train.process.busy, timeout=300_000)
+    assert train.problem.text() == ""
+    click(train.cancel)
+    qtbot.waitUntil(lambda: not train.process.busy, timeout=300_000)
+    assert "Stopped early" in train.notes.text()
+    assert train.form.name.text() == "Skin 2"
+
+    matrix, counts = train.outcome.matrix, train.outcome.training.held_out.confusion
+    assert counts.sum(axis=1).tolist() == [1, 1]
+    cell = matrix.visualItemRect(matrix.item(1, counts[1].argmax())).center()
+    qtbot.mouseClick(matrix.viewport(), Qt.MouseButton.LeftButton, pos=cell)
+    qtbot.waitUntil(lambda: viewer.layers[-1].name.startswith("Sparse: "), timeout=60_000)
+    assert any(np.array_equal(viewer.layers[-1].data, each) for each in tiles["Sparse"])
+
+    qtbot.waitUntil(
+        lambda: review.model.models.currentText() == "Skin 1 (HACT-Net)", timeout=60_000
+    )
+    click(review.classify_button)
+    settle(review)
+    assert list(review.verdict.analysis.probabilities) == ["Crowded", "Sparse"]
+    assert review.verdict.second_opinion.text() == ""
+
+    restarted = ReviewDock(viewer)
+    qtbot.addWidget(restarted)
+    qtbot.waitUntil(
+        lambda: restarted.model.models.findText("Skin 1 (HACT-Net)") > 0, timeout=60_000
+    )
+
+    train.form.name.setText("Skin 1")
+    answer_with(QMessageBox.StandardButton.No)
+    click(train.train_button)
+    assert not train.process.busy
+
+
+def test_a_region_can_be_opened_relabelled_and_removed(viewer, train, add, skin, click, qtbot):
+    assert "Kept as <b>A" in add(skin, "<b>A", "p", [(49.5, 49.5), (349.5, 49.5), (49.5, 349.5)])
+    regions = train.data.regions
+    regions.itemDoubleClicked.emit(regions.item(0))
+    qtbot.waitUntil(lambda: "Labelled outline" in viewer.layers, timeout=60_000)
+    assert viewer.layers[-2].data.shape == (300, 300, 3)
+    regions.selectAll()
+    train.data.label.setEditText("B")
+    click(train.data.relabel)
+    assert train.data.counts.text() == "1 in all: B 1"
+    for choice, left in ((QMessageBox.StandardButton.No, 1), (QMessageBox.StandardButton.Yes, 0)):
+        regions.selectAll()
+        answer_with(choice)
+        click(train.data.remove)
+        assert regions.count() == left
+
+
+def test_what_cannot_be_added_says_why(add, skin, home):
+    assert "label" in add(skin, " ")
+    assert "no tissue" in add(np.full_like(skin, 240), "A")
+    assert not (home / "training-sets").exists()
+
+
+def test_a_problem_with_the_data_is_shown(train, class_folders, click, qtbot):
+    click(train.train_button)
+    assert "Choose the cases" in train.problem.text()
+    train.data.choose(class_folders)
+    qtbot.waitUntil(lambda: "Crowded 8, Sparse 8" in train.data.counts.text(), timeout=60_000)
+    train.form.name.setText("../escape")
+    click(train.train_button)
+    assert "A name has" in train.problem.text()
+    train.form.name.setText("Fine")
+    click(train.train_button)
+    qtbot.waitUntil(lambda: not train.process.busy, timeout=120_000)
+    assert "pixel size" in train.problem.text()
