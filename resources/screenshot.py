@@ -1,4 +1,4 @@
-"""Retake the README's screenshot of the sample."""
+"""Retake the manual's screenshots of the sample."""
 
 from pathlib import Path
 
@@ -15,10 +15,18 @@ viewer.open_sample("napari-hact", "skin")
 dock.classify()
 while dock.runner.busy or not dock.session.overlays.settled:
     QTest.qWait(100)
-for toggle in (catalogue.EVIDENCE, catalogue.NUCLEI, catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH):
-    dock.toggles.boxes[toggle].click()
+
+
+def shoot(name: str, *toggles: catalogue.Toggle) -> None:
+    for toggle, box in dock.toggles.boxes.items():
+        box.setChecked(toggle in toggles)
+    QTest.qWait(1000)
+    picture = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
+    picture.save(Path(__file__).with_name(name), quality=88)
+
+
+viewer.reset_view()
+shoot("evidence.jpg", catalogue.EVIDENCE)
 viewer.scene.camera.center, viewer.scene.camera.zoom = (200, 250), 1.75
-QTest.qWait(1000)
-picture = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
-picture.save(Path(__file__).with_name("review.jpg"), quality=88)
+shoot("review.jpg", catalogue.NUCLEI, catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH)
 viewer.close()

@@ -30,7 +30,7 @@ _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("regions", "merge_below"): ("Merge below", "Higher merges less similar neighbours.", 0.01),
     ("regions", "max_area_um2"): ("Largest (µm²)", "Regions do not merge past this.", 1000),
     ("cells", "k"): ("Neighbours", "How many of its nearest nuclei each is joined to.", 1),
-    ("cells", "max_length_um"): ("Longest edge (µm)", "Nuclei further apart are not joined.", 2.5),
+    ("cells", "max_length_um"): ("Max edge (µm)", "Nuclei further apart are not joined.", 2.5),
 }
 _STAGES = {
     Stage.STAIN: ("stain", "Normalise stain", [catalogue.NORMALISED]),
