@@ -11,6 +11,7 @@ import napari_hact
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
+from napari_hact.training.presets import PRESETS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -51,6 +52,20 @@ def class_folders(tiles, tmp_path_factory):
         for number, piece in enumerate(pieces):
             Image.fromarray(piece).save(folder / label / f"{number}.png")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tree(skin, tmp_path_factory):
+    """A BRACS tree, briefly trained on random pieces of the sample."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("tree")
+    for label, side in product(PRESETS["bracs-tree"].classes, ("train", "val", "test")):
+        top, left = rng.integers(0, 220, 2)
+        (folder / side / label).mkdir(parents=True)
+        Image.fromarray(skin[top : top + 176, left : left + 176]).save(
+            folder / side / label / "a.png"
+        )
+    options = {"mpp": 0.5, "task": "bracs-tree", "quick": True, "epochs": 1}
+    return napari_hact.train(folder, folder / "m", **options)
 
 
 @pytest.fixture(scope="session")

@@ -59,7 +59,8 @@ def test_the_manuals_training_example_runs(class_folders, tmp_path, monkeypatch)
     shutil.copytree(class_folders, tmp_path / "cases")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
-    assert names["evaluation"].scores == names["training"].held_out.scores != {}
+    scored = names["evaluation"].scored, names["training"].held_out.scored
+    assert [[each.case.label for each in side] for side in scored] == [["Crowded", "Sparse"]] * 2
 
 
 def test_the_manuals_links_lead_somewhere():

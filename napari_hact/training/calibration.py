@@ -81,7 +81,8 @@ def _confidence(logits: Floats, truth: Indices) -> Confidence:
     right = logits.argmax(axis=1) == truth
     for lowest in np.arange(_LOWEST_CONFIDENCE, 0.995, 0.01):
         kept = right[confidence >= lowest]
-        if len(kept) >= MIN_CASES / 2 and kept.mean() >= _WANTED_ACCURACY:
+        # By the rule of succession, a handful of right answers is not enough.
+        if (kept.sum() + 1) / (len(kept) + 2) >= _WANTED_ACCURACY:
             return Confidence(temperature=temperature, min_confidence=_rounded(lowest))
     return Confidence(temperature=temperature, min_confidence=1)
 

@@ -104,7 +104,10 @@ def _starting_classifier(job: Job) -> Classifier:
     if start is None:
         return classifier
     classifier.familiarity.load_state_dict(start.classifier.familiarity.state_dict())
-    if (start.card.architecture, start.card.questions) != (job.architecture, job.task.questions):
+    card = start.card
+    is_alike = (card.architecture, card.questions) == (job.architecture, job.task.questions)
+    # A network that is fitted to other classes learns new ones more slowly than a blank one.
+    if not (is_alike and (job.corrects_start or card.classes.keys() == job.task.classes.keys())):
         return classifier
     weights, old = classifier.network.state_dict(), list(start.card.classes)
     for name, value in start.classifier.network.state_dict().items():

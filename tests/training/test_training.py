@@ -12,7 +12,9 @@ import napari_hact
 from napari_hact.cli import app
 from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import CancelledError, HactError
+from napari_hact.runtime.progress import silent
 from napari_hact.training import preparation
+from napari_hact.training.datasets.opening import read_dataset
 from napari_hact.training.timeline import ENCODER, NETWORK
 
 BRACS = ["N", "PB", "UDH", "ADH", "FEA", "DCIS", "IC"]
@@ -220,18 +222,9 @@ def test_the_encoder_learns_from_masks_or_from_patches(table, class_folders, tmp
     assert training.held_out.scores == {}
 
 
-def test_a_tree_is_one_model_that_can_be_asked_one_question(skin, home, tmp_path):
-    rng, rows = np.random.default_rng(0), []
-    for label in BRACS:
-        for side in ("train", "val", "test"):
-            top, left = rng.integers(0, 220, 2)
-            path = tmp_path / f"{label}-{side}.png"
-            Image.fromarray(skin[top : top + 176, left : left + 176]).save(path)
-            rows.append((path, label, side, 0.5))
-    table = write_table(tmp_path / "t.csv", "image label split mpp", rows)
-    options = {"task": "bracs-tree", "quick": True, "epochs": 1}
-    training = napari_hact.train(table, home / "models/tree", **options)
-    assert "N, PB, UDH against ADH, FEA, DCIS" in training.held_out.question_scores
+def test_a_tree_is_one_model_that_can_be_asked_one_question(tree, skin, home):
+    assert "N, PB, UDH against ADH, FEA, DCIS" in tree.held_out.question_scores
+    shutil.copytree(tree.folder, home / "models/tree")
     tree = napari_hact.load_model("tree")
     whole = napari_hact.classify(skin, 0.5, model=tree)
     asked = napari_hact.classify(skin, 0.5, model=tree.asking(5))
@@ -250,3 +243,16 @@ def test_a_second_opinion_needs_the_same_organ_and_classes(model):
     assert second_opinion("mine", model.card) == "breast-ms-rgcn"
     for change in ({"organ": "colon"}, {"classes": {"Benign": "", "Invasive": ""}}):
         assert second_opinion("mine", model.card.model_copy(update=change)) is None
+
+
+def test_a_real_biopsys_mask_gives_the_encoder_its_patterns(data, model):
+    cases = read_dataset(data / "prostate/panda").cases
+    (item,), _ = preparation.prepare(cases, preparation.segmenter_of(model), silent)
+    assert item.mask_source(["Benign", "3", "4", "5"]).classes == {0, 1, 2}
+
+
+def test_evaluate_lists_images_that_all_fail(tmp_path):
+    (tmp_path / "Benign").mkdir()
+    (tmp_path / "Benign/a.png").touch()
+    evaluation = napari_hact.evaluate(tmp_path, tmp_path / "out", mpp=0.5)
+    assert ([each.status for each in evaluation.outcomes], evaluation.scores) == (["failed"], {})

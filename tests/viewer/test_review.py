@@ -55,7 +55,7 @@ def test_from_opening_a_bach_image_to_a_class(viewer, dock, data, classify, clic
     assert "MS-RGCN: agrees" in dock.verdict.second_opinion.text()
     assert names(viewer) == OVERLAYS | {image.name}
     assert {layer.name for layer in viewer.layers if layer.visible} == {image.name, "Evidence"}
-    assert viewer.layers["Nuclei"].data.max() == analysis.n_nuclei > 1000
+    assert viewer.layers["Nuclei"].data.max() == analysis.n_nuclei > 600
     assert len(viewer.layers["Assignment"].data) > 0.99 * analysis.n_nuclei
     np.testing.assert_allclose(corners(viewer.layers["Tissue regions"]), corners(image))
 

@@ -119,3 +119,14 @@ def test_a_problem_with_the_data_is_shown(train, class_folders, click, qtbot):
     click(train.train_button)
     qtbot.waitUntil(lambda: not train.process.busy, timeout=120_000)
     assert "pixel size" in train.problem.text()
+
+
+def test_a_tree_can_be_asked_one_question(viewer, review, tree, skin, click, qtbot, settle):
+    viewer.add_image(skin, scale=(0.5, 0.5), units="µm")
+    review.model.choose_folder(str(tree.folder))
+    qtbot.waitUntil(review.model.questions.isVisible, timeout=60_000)
+    review.model.questions.setCurrentText("ADH, FEA against DCIS")
+    click(review.classify_button)
+    settle(review)
+    assert list(review.verdict.analysis.probabilities) == ["ADH+FEA", "DCIS"]
+    assert "Evidence" in viewer.layers
