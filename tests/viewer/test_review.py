@@ -168,7 +168,9 @@ def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, s
 def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classify, settle, click):
     analysis = classify()
     before, panel = viewer.layers["Evidence"].data, dock.evidence
-    panel.classes.setCurrentIndex(other := (panel.classes.currentIndex() + 1) % 4)
+    shares = [np.mean(each.regions > 0) for each in analysis.evidence.values()]
+    shares[panel.classes.currentIndex()] = 0
+    panel.classes.setCurrentIndex(other := int(np.argmax(shares)))
     panel.classes.activated.emit(other)
     settle(dock)
     assert (viewer.layers["Evidence"].data != before).any()

@@ -37,6 +37,7 @@ class EvidencePanel(QWidget):
             thumbnail.setToolTip(f"Decisive place {index + 1}. Click to go there.")
             thumbnail.clicked.connect(partial(self._fly_to, index))
         self.evidence_legend = _legend("Weaker", "Stronger, within this region")
+        self.no_places = text_label()
         self.attention_legend = text_label()
         self.attention_legend.setText(
             "Attention is yellow where MS-RGCN looked most. It does not show where tumour is."
@@ -47,7 +48,7 @@ class EvidencePanel(QWidget):
         layout.addWidget(self.attention_legend)
         layout.addWidget(row(QLabel("Evidence for"), self.classes, stretch=1))
         layout.addWidget(self.evidence_legend)
-        layout.addWidget(row(*self.thumbnails, QWidget(), stretch=_PLACES))
+        layout.addWidget(row(*self.thumbnails, self.no_places, stretch=_PLACES))
         session.overlays.changed.connect(self._show_legends)
         self.clear()
 
@@ -79,13 +80,14 @@ class EvidencePanel(QWidget):
     def _show_places(self, answer: Answer) -> None:
         name = self.classes.currentData()
         self._places_um = answer.analysis.decisive_places(name, _PLACES, _THUMBNAIL_UM)
+        self.no_places.setText("" if self._places_um else "No region speaks for this class.")
         for index, thumbnail in enumerate(self.thumbnails):
             thumbnail.setVisible(index < len(self._places_um))
         for thumbnail, place in zip(self.thumbnails, self._places_um, strict=False):
             thumbnail.setIcon(_thumbnail(answer.region, place))
 
     def _fly_to(self, index: int) -> None:
-        if self._shown:
+        if self._shown and index < len(self._places_um):
             image, answer = self._shown
             matrix = to_world(image) @ micrometres_to_image(answer.region)
             viewer = self._session.viewer
