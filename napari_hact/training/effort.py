@@ -47,15 +47,12 @@ def effort_for(n_cases: int, options: TrainingOptions, device: torch.device) -> 
         bfloat16=prefers_bfloat16(device)
         or (device.type == "cuda" and torch.cuda.is_bf16_supported()),
     )
+    network_minutes = _QUICK_MINUTES if options.quick else max(2, options.minutes / 3)
     network = Schedule(
         steps=max(_FEWEST_STEPS, ceil(epochs * n_cases / 2)) if epochs else max(200, 2 * n_cases),
         batch_size=8,
         learning_rate=2e-4 if options.quick else 5e-4,
-        minutes=None
-        if epochs
-        else _QUICK_MINUTES
-        if options.quick
-        else max(2, options.minutes / 3),
+        minutes=None if epochs else network_minutes,
         seed=options.seed,
     )
     copies = min(max(1, round(900 / n_cases)), epochs or 4, 4)

@@ -26,7 +26,6 @@ _HURRIED_MINUTES = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    encoding: Encoding
     classifier: Classifier
     examples: Sequence[Example]
 
@@ -47,7 +46,7 @@ def fitted_classifier(
     checked = _checked(job, encoding, validation)
     watch = job.watch(NETWORK, training, encoding.encoder_hash, effort.network)
     _fit_network(job, classifier.network, examples, checked, effort.network, watch)
-    return Fitted(encoding, classifier.eval().requires_grad_(False), examples)
+    return Fitted(classifier.eval().requires_grad_(False), examples)
 
 
 def _checked(job: Job, encoding: Encoding, validation: Labelled) -> list[Example]:

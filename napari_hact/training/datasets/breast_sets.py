@@ -20,7 +20,7 @@ _BACH_TRAINING = {
 _BACH_BLOCK = 5
 
 
-def read_bracs(folder: Path, images: Sequence[Input]) -> Dataset | None:
+def read_bracs(images: Sequence[Input]) -> Dataset | None:
     latest = [image for image in images if "latest_version" in image.name]
     # The folders' numbers differ between releases, so only their names count.
     found = [
@@ -47,7 +47,7 @@ def read_bracs(folder: Path, images: Sequence[Input]) -> Dataset | None:
     return Dataset(cases, "bracs-7", "BRACS (Brancati et al., 2022), CC BY-NC 4.0", notes)
 
 
-def read_bach(folder: Path, images: Sequence[Input]) -> Dataset | None:
+def read_bach(images: Sequence[Input]) -> Dataset | None:
     cases = []
     for image in images:
         label, match = image.path.parent.name, _BACH_NAME.fullmatch(image.path.name)

@@ -48,11 +48,11 @@ def read_dataset(path: Path, published_split: int = 1) -> Dataset:
         return table
     images = find_inputs([path])
     return (
-        read_bracs(path, images)
-        or read_bach(path, images)
+        read_bracs(images)
+        or read_bach(images)
         or read_panda(path, images)
         or read_zurich(path, images)
-        or read_vancouver(path, images, published_split)
+        or read_vancouver(images, published_split)
         or read_class_folders(path, images)
     )
 

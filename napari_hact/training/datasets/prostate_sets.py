@@ -79,7 +79,7 @@ def read_zurich(folder: Path, images: Sequence[Input]) -> Dataset | None:
     return _scored(cases, "the Zurich TMAs (Arvaniti et al., 2018), CC0")
 
 
-def read_vancouver(folder: Path, images: Sequence[Input], published_split: int) -> Dataset | None:
+def read_vancouver(images: Sequence[Input], published_split: int) -> Dataset | None:
     masks: dict[str, list[Path]] = {}
     for image in images:
         if "_classimg" in image.path.stem:
