@@ -38,7 +38,8 @@ def evaluate(
         evaluation = api.evaluate(
             dataset,
             out,
-            model=loaded if question is None else loaded.asking(question),
+            model=loaded,
+            question=question,
             split=split,
             progress=progress,
             mpp=mpp,

@@ -41,11 +41,13 @@ def evaluate(
     *,
     model: str | Path | Model = DEFAULT_MODEL,
     split: Literal["train", "validation", "test", "all"] | None = None,
+    question: int | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Evaluation:
     """Score a model on a dataset's test side, or on all of it if it has none.
 
+    One `question` of a tree is scored on the cases of its own classes.
     The options are those of `DataOptions`. With `out`, write the predictions, scores and plots.
     """
     chosen = DataOptions.checked(options)
@@ -55,8 +57,12 @@ def evaluate(
     cases = [case for case in data.cases if split in (case.side, "all")]
     if not cases:
         raise InputError(f"The dataset has no case on a side named '{split}'.")
+    cases = mapped(cases, chosen.mapping)
+    if question is not None:
+        tree, model = model.card.task, model.asking(question)
+        cases = [case for case in with_classes(cases, tree) if case.label in model.card.aliases]
     task, merged = merged_task(model.card.task, chosen.mapping)
-    cases = with_classes(mapped(cases, chosen.mapping), task)
+    cases = with_classes(cases, task)
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
 

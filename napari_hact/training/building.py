@@ -16,7 +16,6 @@ from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.answers import outcomes, predictions
 from napari_hact.training.calibration import MIN_CASES, calibrated, unvalidated
 from napari_hact.training.cohort import Cohort
-from napari_hact.training.effort import effort_for
 from napari_hact.training.encoder_stage import fitted_encoder, stored_encoding
 from napari_hact.training.evaluation import Evaluation
 from napari_hact.training.job import Job
@@ -40,7 +39,7 @@ def build_model(
     folder.mkdir(parents=True)
     training = cohort.labelled(sides == TRAIN)
     validation = cohort.labelled((sides == VALIDATION) & (cohort.earlier > TRAIN))
-    effort = effort_for(len(training), job.options, job.device)
+    effort = job.effort(len(training))
     encoder = fitted_encoder(job, training, validation, effort).encoder if effort.encoder else None
     encoding = stored_encoding(job, encoder, folder)
     fitted = fitted_classifier(job, encoding, training, validation, effort)

@@ -36,7 +36,10 @@ class Effort:
         ]
 
 
-def effort_for(n_cases: int, options: TrainingOptions, device: torch.device) -> Effort:
+def effort_for(
+    n_cases: int, options: TrainingOptions, device: torch.device, n_networks: int = 1
+) -> Effort:
+    """`n_networks` is how many graph networks are to learn from nothing, as a new tree's do."""
     epochs = options.epochs  # Each is four crops or outlines of every case.
     encoder = Schedule(
         steps=ceil(epochs * n_cases / 4) if epochs else max(150, round(11.2 * n_cases)),
@@ -52,7 +55,7 @@ def effort_for(n_cases: int, options: TrainingOptions, device: torch.device) -> 
         steps=max(_FEWEST_STEPS, ceil(epochs * n_cases / 2)) if epochs else max(200, 2 * n_cases),
         batch_size=8,
         learning_rate=2e-4 if options.quick else 5e-4,
-        minutes=None if epochs else network_minutes,
+        minutes=None if epochs else network_minutes * n_networks,
         seed=options.seed,
     )
     copies = min(max(1, round(900 / n_cases)), epochs or 4, 4)

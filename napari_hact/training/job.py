@@ -13,6 +13,7 @@ from napari_hact.models.task import Task
 from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.progress import Progress
 from napari_hact.training.classifier import Example
+from napari_hact.training.effort import Effort, effort_for
 from napari_hact.training.loop import Watch
 from napari_hact.training.memory import NO_MEMORY, Memory, load_memory
 from napari_hact.training.options import TrainingOptions
@@ -50,6 +51,10 @@ class Job:
             and (start.card.architecture, start.card.organ) == (self.architecture, self.task.organ)
             and start.card.classes.keys() & self.task.classes.keys()
         )
+
+    def effort(self, n_cases: int) -> Effort:
+        n_networks = 1 if self.corrects_start else max(1, len(self.task.questions))
+        return effort_for(n_cases, self.options, self.device, n_networks)
 
     def replay(self) -> list[Example]:
         if self.start is None or not self.corrects_start:

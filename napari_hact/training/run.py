@@ -23,7 +23,6 @@ from napari_hact.training.cohort import Cohort, cohort_of, final_split, fold_spl
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.destination import Destination
-from napari_hact.training.effort import effort_for
 from napari_hact.training.evaluation import Evaluation, Outcome, Training
 from napari_hact.training.job import Job
 from napari_hact.training.labels import spelling
@@ -101,7 +100,7 @@ def _architecture(options: TrainingOptions, base: Model) -> Architecture:
 
 
 def _expect(job: Job, n_cases: int, mm2: float, *first: tuple[str, float]) -> None:
-    stages = effort_for(n_cases, job.options, job.device).seconds(n_cases, mm2)
+    stages = job.effort(n_cases).seconds(n_cases, mm2)
     job.timeline.expect([*first, *stages * (1 + (job.options.folds or 0))])
 
 

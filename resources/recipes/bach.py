@@ -24,7 +24,6 @@ from napari_hact.training.calibration import unvalidated
 from napari_hact.training.cohort import Cohort, cohort_of
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.table import read_cases_table
-from napari_hact.training.effort import effort_for
 from napari_hact.training.encoder import MeanPooled
 from napari_hact.training.encoder_stage import fitted_encoder, stored_encoding
 from napari_hact.training.job import Job
@@ -96,7 +95,7 @@ def mean_pooled(options: Namespace, left_out: int | None) -> MeanPooled:
     if not path.exists():
         cohort, sides = split(options, left_out)
         training = cohort.labelled(sides == TRAIN)
-        effort = effort_for(len(training), job.options, job.device)
+        effort = job.effort(len(training))
         path.parent.mkdir(parents=True, exist_ok=True)
         save_weights(fitted_encoder(job, training, [], effort), path)
     return load_weights(MeanPooled(Encoder(), len(TASK.classes)), path, job.device)
@@ -110,7 +109,7 @@ def uncalibrated_model(options: Namespace, name: str, left_out: int | None) -> M
         job, (cohort, sides) = job_for(options, name), split(options, left_out)
         training = cohort.labelled(sides == TRAIN)
         encoding = stored_encoding(job, mean_pooled(options, left_out).encoder, folder)
-        effort = effort_for(len(training), job.options, job.device)
+        effort = job.effort(len(training))
         fitted = fitted_classifier(job, encoding, training, [], effort)
         trust = unvalidated(TASK, [item.facts for item, _ in training])
         card = ModelCard(

@@ -222,6 +222,11 @@ def test_the_encoder_learns_from_masks_or_from_patches(table, class_folders, tmp
     assert training.held_out.scores == {}
 
 
+def test_one_question_is_evaluated_on_the_cases_of_its_own_classes(tree):
+    evaluation = napari_hact.evaluate(tree.folder.parent, model=tree.folder, question=5, mpp=0.5)
+    assert sorted(each.case.label for each in evaluation.outcomes) == ["ADH+FEA", "ADH+FEA", "DCIS"]
+
+
 def test_a_tree_is_one_model_that_can_be_asked_one_question(tree, skin, home):
     assert "N, PB, UDH against ADH, FEA, DCIS" in tree.held_out.question_scores
     shutil.copytree(tree.folder, home / "models/tree")
