@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.pipeline import analyse
+from napari_hact.analysis.pipeline import analyse_extent
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.images.grids import Labels
+from napari_hact.images.limits import check_pixel_count
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.models.model import Model, load_model
@@ -39,8 +40,8 @@ def classify(
     `mpp` is micrometres per pixel and overrides the file's value. `outline` is a shapely polygon
     in (x, y) pixels. Unusable input raises `HactError`; what is not H&E tissue is `refused`.
     """
-    stages = Stages(_picture(image).region(mpp, outline))
-    return analyse(stages, _loaded(model, device), progress=progress)
+    extent = as_picture(image).extent(mpp, outline)
+    return analyse_extent(extent, as_model(model, device), progress=progress)
 
 
 def segment(
@@ -51,19 +52,21 @@ def segment(
     device: str = "auto",
 ) -> tuple[Labels, Labels]:
     """Return the nuclei and the tissue regions as label images of the input's size."""
-    stages, model = Stages(_picture(image).region(mpp)), _loaded(model, device)
+    picture = as_picture(image)
+    check_pixel_count(*picture.shape)
+    stages, model = Stages(picture.region(mpp)), as_model(model, device)
     settings, shape = model.card.preprocessing, stages.region.shape
     found = stages.nuclei(settings, model.nuclei), stages.regions(settings)
     return found[0].labels_on(shape), found[1].labels_on(shape)
 
 
-def _picture(image: Any) -> Picture:
+def as_picture(image: Any) -> Picture:
     if isinstance(image, str | PathLike):
         return read_picture(Path(image))
     return Picture(image if hasattr(image, "shape") else np.asarray(image))
 
 
-def _loaded(model: str | Path | Model, device: str) -> Model:
+def as_model(model: str | Path | Model, device: str) -> Model:
     if not isinstance(model, Model):
         model = load_model(model, device)
         _recent.append(model)

@@ -4,14 +4,35 @@ import torch
 
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
+from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.graphs.features import hact_graph, multiscale_graph
 from napari_hact.graphs.multiscale import build_tile_grid
-from napari_hact.models.evidence import graph_grad_cam
+from napari_hact.images.limits import MAX_AREA_MM2
+from napari_hact.images.picture import Extent
 from napari_hact.models.familiarity import appearance
+from napari_hact.models.grad_cam import graph_grad_cam
 from napari_hact.models.model import Model
 from napari_hact.models.prediction import predict
-from napari_hact.runtime.errors import RefusedError
+from napari_hact.runtime.errors import RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
+
+
+def analyse_extent(
+    extent: Extent, model: Model, *, explain: bool = True, progress: Progress = silent
+) -> Analysis:
+    """Read the extent whole if it is small enough, or else stream it."""
+    if is_streamed(extent, model):
+        return analyse_streamed(extent, model, progress)
+    return analyse(Stages(extent.read()), model, explain=explain, progress=progress)
+
+
+def is_streamed(extent: Extent, model: Model) -> bool:
+    if extent.span_mm2 > MAX_AREA_MM2 and model.card.architecture.kind == "hact":
+        raise TooLargeError(
+            f"The region spans {extent.span_mm2:,.1f} mm², over the limit of {MAX_AREA_MM2:g} mm² "
+            "for HACT-Net. Scan it, outline a smaller one, or choose an MS-RGCN model."
+        )
+    return extent.span_mm2 > MAX_AREA_MM2
 
 
 @torch.no_grad()
@@ -51,6 +72,7 @@ def analyse(
         message,
         card,
         probabilities,
+        len(nuclei),
         prediction.signals,
         normalised,
         nuclei,

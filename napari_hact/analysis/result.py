@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from napari_hact.analysis.opinion import likeliest
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Hierarchy
@@ -16,12 +15,16 @@ from napari_hact.models.trust import Signals, Status
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A `refused` analysis has only a status, a message and a card."""
+    """A `refused` analysis has only a status, a message and a card.
+
+    One that was streamed has neither `normalised` nor `nuclei`.
+    """
 
     status: Status
     message: str
     card: ModelCard = field(repr=False)
     probabilities: dict[str, float] = field(default_factory=dict)
+    n_nuclei: int | None = None
     signals: Signals | None = field(default=None, repr=False)
     normalised: Region | None = field(default=None, repr=False)
     nuclei: Segmentation | None = field(default=None, repr=False)
@@ -37,23 +40,8 @@ class Analysis:
 
     @property
     def prediction(self) -> str | None:
-        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+        return likeliest(self.probabilities)
 
     @property
     def tissue_mm2(self) -> float | None:
         return None if self.signals is None else self.signals.tissue_mm2
-
-    @property
-    def n_nuclei(self) -> int | None:
-        return None if self.nuclei is None else len(self.nuclei)
-
-    def decisive_places(self, name: str, count: int, apart_um: float) -> list[Floats]:
-        """The (y, x) micrometres of the regions with the most evidence for a class, spread out."""
-        if self.hierarchy is None or name not in self.evidence:
-            return []
-        heat, positions = self.evidence[name].regions.copy(), self.hierarchy.tissue.positions_um
-        places: list[Floats] = []
-        while len(places) < count and heat.max() > 0:
-            places.append(positions[heat.argmax()])
-            heat[np.hypot(*(positions - places[-1]).T) < apart_um] = 0
-        return places

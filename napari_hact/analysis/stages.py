@@ -9,13 +9,13 @@ import numpy as np
 from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.entities.stain import StainSettings, normalise
+from napari_hact.entities.stain import StainSettings, normalise, sample_pixels
 from napari_hact.entities.tissue import find_tissue, require_area
 from napari_hact.entities.tissue_regions import find_tissue_regions
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import Pyramid, build_pyramid
 from napari_hact.graphs.structure import Hierarchy, build_hierarchy
-from napari_hact.images.grids import Mask, resize_nearest
+from napari_hact.images.grids import RGB, Mask, resize_nearest
 from napari_hact.images.region import Region
 from napari_hact.models.card import Preprocessing
 from napari_hact.models.familiarity import fine_detail, typical_nucleus_um2
@@ -28,8 +28,10 @@ Result = TypeVar("Result")
 class Stages:
     """Asking for a stage runs whichever stages before it are missing or out of date."""
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: Region, stain_sample: RGB | None = None) -> None:
+        """The parts of a larger region share a `stain_sample`, so that they get one colour."""
         self.region = region
+        self._stain_sample = stain_sample
         self.own_nuclei: Segmentation | None = None
         self.own_regions: Segmentation | None = None
         self._kept: dict[str, tuple[Hashable, Any]] = {}
@@ -40,14 +42,19 @@ class Stages:
     def tissue_mm2(self) -> float:
         return float(self.tissue().mean() * np.prod(self.region.size_um) / 1e6)
 
+    def stain_sample(self) -> RGB:
+        if self._stain_sample is not None:
+            return self._stain_sample
+        pixels = self.region.at(NucleiNet.MPP)
+        tissue = resize_nearest(self.tissue(), (pixels.shape[0], pixels.shape[1]))
+        return sample_pixels(pixels, tissue)
+
     def normalised(self, settings: StainSettings) -> Region:
         def run() -> Region:
-            pixels = self.region.at(NucleiNet.MPP)
-            tissue = resize_nearest(self.tissue(), (pixels.shape[0], pixels.shape[1]))
-            pixels = normalise(pixels, settings, tissue)
+            pixels = normalise(self.region.at(NucleiNet.MPP), settings, self.stain_sample())
             if self.region.outline is not None:
                 pixels = np.where(self.region.inside(pixels.shape)[..., None], pixels, 255)
-            return replace(self.region, pixels=pixels)
+            return replace(self.region, pixels=pixels, source_shape=None)
 
         return self._keep("normalised", settings, run)
 
@@ -90,7 +97,7 @@ class Stages:
     def facts(self, settings: Preprocessing, network: NucleiNet) -> Facts:
         return Facts(
             fine_detail(self.normalised(settings.stain), self.tissue()),
-            typical_nucleus_um2(self.nuclei(settings, network)),
+            typical_nucleus_um2(self.nuclei(settings, network).areas_um2),
             self.tissue_mm2(),
             self.region.mpp,
         )

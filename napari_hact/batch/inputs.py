@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from napari_hact.images.reading import IMAGE_SUFFIXES
+from napari_hact.images.slides import dicom_series
 from napari_hact.runtime.errors import InputError
 
 LABEL_SUFFIXES = ".nuclei.tif", ".regions.tif"
@@ -22,13 +23,12 @@ def find_inputs(paths: Sequence[Path]) -> list[Input]:
     names: dict[Path, str] = {}
     for given in (Path(os.path.abspath(path)) for path in paths):
         if given.is_dir():
-            for file in sorted(given.rglob("*")):
-                if _is_image(relative := file.relative_to(given)) and not file.is_dir():
-                    names.setdefault(file, relative.as_posix())
+            for file in _images_in(given):
+                names.setdefault(file, file.relative_to(given).as_posix())
         else:
             names.setdefault(given, given.name)
     if not names:
-        raise InputError(f"No PNG, JPEG or TIFF image is in {', '.join(map(str, paths))}.")
+        raise InputError(f"No image or slide is in {', '.join(map(str, paths))}.")
     # Files that share a name take on the folders above them until they differ.
     while clashing := [
         file for file in _clashes(names) if len(file.parts) > _depth(names[file]) + 1
@@ -50,6 +50,15 @@ def output_stems(inputs: Sequence[Input]) -> list[str]:
         taken.add(stem.casefold())
         stems[index] = stem
     return stems
+
+
+def _images_in(folder: Path) -> list[Path]:
+    slides: dict[object, Path] = {}
+    for file in sorted(folder.rglob("*")):
+        if _is_image(file.relative_to(folder)) and not file.is_dir():
+            series = file.suffix.lower() == ".dcm" and dicom_series(file)
+            slides.setdefault(series or file, file)
+    return list(slides.values())
 
 
 def _is_image(relative: Path) -> bool:

@@ -51,14 +51,14 @@ def sample_pixels(image: RGB, inside: Mask | None = None) -> RGB:
     return pixels[np.random.default_rng(0).integers(len(pixels), size=_SAMPLE_PIXELS)]
 
 
-def normalise(image: RGB, settings: StainSettings, inside: Mask | None = None) -> RGB:
-    """Repaint `image` in the target's stains, judging its own by the pixels `inside`.
+def normalise(image: RGB, settings: StainSettings, sample: RGB | None = None) -> RGB:
+    """Repaint `image` in the target's stains, judging its own by a sample of its pixels.
 
     An image with too little stain to judge is returned as it is.
     """
     if settings.method == "none":
         return image
-    fitted = _fit(sample_pixels(image, inside), settings.method)
+    fitted = _fit(sample_pixels(image if sample is None else sample), settings.method)
     if fitted is None:
         return image
     table, source = fitted

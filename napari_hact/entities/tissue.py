@@ -4,13 +4,16 @@ import cv2
 import numpy as np
 
 from napari_hact.entities.stain import sample_pixels
-from napari_hact.images.grids import RGB, Floats, Mask
+from napari_hact.images.grids import RGB, Floats, Mask, Shape, resize
+from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import RefusedError
 
 MIN_TISSUE_MM2 = 0.005
 
 _MPP = 2.0
+_ROUGH_MPP = 8.0
+_ROUGH_SIDE = 6000
 _TEXTURE_REACH = 3
 _SPECK_UM2 = 500
 # Fat cells and lumens up to twice this wide are part of the tissue.
@@ -41,6 +44,13 @@ def find_tissue(region: Region) -> Mask:
     elif mostly_dark:
         raise RefusedError(_DARK)
     return tissue
+
+
+def rough_tissue(extent: Extent, grid: Shape) -> Floats:
+    """The share of each cell of a grid that may be tissue, from a glance at any size of extent."""
+    glance = extent.glance(max(_ROUGH_MPP, max(extent.size_um) / _ROUGH_SIDE))
+    tissue = tissue_mask(glance.pixels) & glance.inside(glance.pixels.shape)
+    return resize(tissue.astype(np.float32), grid)
 
 
 def require_area(area_mm2: float) -> None:

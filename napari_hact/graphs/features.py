@@ -78,15 +78,24 @@ def hact_graph(hierarchy: Hierarchy, pyramid: Pyramid) -> HeteroData:
 
 
 def multiscale_graph(grid: TileGrid, pyramid: Pyramid) -> HeteroData:
+    return tile_graph(grid, tile_features(grid, pyramid))
+
+
+def tile_features(grid: TileGrid, pyramid: Pyramid) -> torch.Tensor:
+    """By tile, scale and channel."""
     features = [pool(views, -1, grid.footprints(scale)) for scale, views in enumerate(pyramid)]
+    return torch.stack(features, dim=1)
+
+
+def tile_graph(grid: TileGrid, features: torch.Tensor) -> HeteroData:
     graph = HeteroData()
-    graph["tile"].x = torch.stack(features, dim=1).flatten(0, 1)
-    graph["tile"].pos = features[0].new_tensor(grid.graph.positions_um.repeat(N_SCALES, axis=0))
+    graph["tile"].x = features.flatten(0, 1)
+    graph["tile"].pos = features.new_tensor(grid.graph.positions_um.repeat(N_SCALES, axis=0))
     relations = {NEIGHBOUR_EDGES: grid.neighbour_edges(), SCALE_EDGES: grid.scale_edges()}
     for kind, (edges, relation) in relations.items():
         graph[kind].edge_index = torch.from_numpy(edges)
         graph[kind].edge_type = torch.from_numpy(relation)
-    return graph.to(features[0].device)
+    return graph.to(features.device)
 
 
 def places_um(graph: HeteroData) -> Floats:

@@ -6,7 +6,7 @@ from itertools import permutations, product
 import numpy as np
 
 from napari_hact.graphs.structure import Footprints, Graph
-from napari_hact.images.grids import Indices, Labels, Mask, SizeUm, resize, shape_at
+from napari_hact.images.grids import Floats, Indices, Labels, Mask, SizeUm, resize, shape_at
 from napari_hact.images.labels import labelled_pixels, renumbered, touching
 
 N_SCALES = 3
@@ -41,7 +41,7 @@ class TileGrid:
         return np.hstack(edges), np.arange(N_SCALE_RELATIONS).repeat(len(firsts))
 
 
-def build_tile_grid(tissue: Mask, size_um: SizeUm, tile_um: float) -> TileGrid:
+def build_tile_grid(tissue: Mask | Floats, size_um: SizeUm, tile_um: float) -> TileGrid:
     """Tiles stretch a little to fill the region, so a mirrored region has the mirrored grid."""
     shape = shape_at(size_um, tile_um)
     share = resize(tissue.astype(np.float32), shape)

@@ -46,11 +46,15 @@ class Footprints:
 
 
 @dataclass(frozen=True, eq=False)
-class Hierarchy:
+class LinkedGraphs:
     cells: Graph
     tissue: Graph
     assignment: Indices
     """Each nucleus's tissue region, or -1 if it lies in none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hierarchy(LinkedGraphs):
     cell_shapes: Floats
     region_areas_um2: Floats
     region_footprints: Footprints

@@ -3,6 +3,7 @@
 import io
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms
@@ -17,6 +18,9 @@ def as_rgb(pixels: NDArray[Any]) -> RGB:
     """Convert grey, RGB or RGBA pixels of any depth. What is transparent becomes glass."""
     if pixels.ndim == 2:
         pixels = pixels[..., None]
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 4 and pixels[..., 3].min() == 255:
+        # A slide's usual case, which NumPy copies ten times more slowly.
+        return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8)
     has_alpha = pixels.shape[2] in (2, 4)
     colour = as_8_bit(pixels[..., :-1] if has_alpha else pixels)
     if has_alpha and (alpha := as_8_bit(pixels[..., -1:])).min() < 255:
@@ -24,7 +28,8 @@ def as_rgb(pixels: NDArray[Any]) -> RGB:
     return np.ascontiguousarray(colour.repeat(3, axis=2) if colour.shape[2] == 1 else colour)
 
 
-def as_8_bit(values: NDArray[Any]) -> RGB:
+def as_8_bit(values: NDArray[Any], brightest: float | None = None) -> RGB:
+    """`brightest` is that of the whole image, if these values are only a part of it."""
     if values.dtype == np.uint8:
         return values
     if values.dtype.kind not in "buif":
@@ -32,6 +37,7 @@ def as_8_bit(values: NDArray[Any]) -> RGB:
     lowest, highest = float(values.min()), float(values.max())
     if not -0.5 <= lowest <= highest < 2**16:
         raise InputError(f"Pixel values from {lowest:g} to {highest:g} are not light intensities.")
+    highest = highest if brightest is None else brightest
     if values.dtype.kind in "bf":
         # Resampling overshoots a little, so "0 to 1" and "0 to 255" get some room.
         if highest < 384:
@@ -39,7 +45,7 @@ def as_8_bit(values: NDArray[Any]) -> RGB:
         values = values.astype(np.uint16)
     # Cameras put 10 to 14 bits into 16-bit files; a bright-field image nearly fills its range.
     depth = next(bits for bits in _CAMERA_BIT_DEPTHS if highest < 2**bits)
-    return (values >> (depth - 8)).astype(np.uint8)
+    return (values >> (depth - 8)).clip(max=255).astype(np.uint8)
 
 
 def cmyk_as_rgb(inks: NDArray[Any], icc_profile: bytes | None) -> RGB:

@@ -1,11 +1,12 @@
 """The inputs that are too large, too fine or too coarse to analyse."""
 
-from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.errors import InputError, TooLargeError
 
 MIN_MPP = 0.05
 MAX_MPP = 4.0
 MAX_AREA_MM2 = 10.0
 MAX_BIOPSY_MM2 = 20.0
+MAX_STREAMED_MM2 = 100.0
 MAX_PIXELS = 170_000_000
 MAX_VERTICES = 100_000
 
@@ -28,7 +29,7 @@ def check_mpp(mpp: float) -> None:
 
 def check_area(area_mm2: float, limit_mm2: float = MAX_AREA_MM2) -> None:
     if area_mm2 > limit_mm2:
-        raise InputError(
+        raise TooLargeError(
             f"The region spans {area_mm2:,.1f} mm², over the limit of {limit_mm2:g} mm². "
-            "Outline a smaller one, or check the pixel size."
+            "Scan it, outline a smaller one, or check the pixel size."
         )

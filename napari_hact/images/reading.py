@@ -1,32 +1,49 @@
-"""Opening PNG, JPEG, TIFF and OME-TIFF files, by their content and not their name."""
+"""Opening images and slides, by their content and not their name."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import prod
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, UnidentifiedImageError
+from tifffile import PHOTOMETRIC, TiffFile
 
-from napari_hact.images.colour import as_8_bit, as_rgb, cmyk_as_rgb
+from napari_hact.images.colour import as_rgb, cmyk_as_rgb
 from napari_hact.images.grids import RGB
+from napari_hact.images.levels import naming_errors
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.images.picture import Picture, PixelSize
 from napari_hact.images.pixel_size import pillow_pixel_size, tiff_pixel_size
-from napari_hact.runtime.errors import HactError, InputError
+from napari_hact.images.slides import SCANNER_SUFFIXES, is_scanners, scanned_picture
+from napari_hact.images.tiff import TIFF_SIGNATURES, is_slide_tiff, main_series, tiff_picture
+from napari_hact.runtime.errors import InputError
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".svs")
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+SLIDE_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", *SCANNER_SUFFIXES)
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", *SLIDE_SUFFIXES)
 
 
 def read_picture(path: Path) -> Picture:
+    """A slide's pixels stay on disk until they are asked for."""
+    if is_scanners(path):
+        return scanned_picture(path)
     with _opened(path) as file:
-        pixels = _tiff_pixels(file) if isinstance(file, tifffile.TiffFile) else _pixels(file, path)
-        return Picture(pixels, _pixel_size(file))
+        if isinstance(file, TiffFile):
+            return tiff_picture(file, path)
+        return Picture(_pixels(file, path), pillow_pixel_size(file))
+
+
+def is_slide(path: Path) -> bool:
+    """Whether it is from a scanner, or a pyramidal or OME-TIFF in colour."""
+    try:
+        if is_scanners(path):
+            return True
+        with _opened(path) as file:
+            return isinstance(file, TiffFile) and is_slide_tiff(file)
+    except InputError:
+        return False
 
 
 def read_label_image(path: Path) -> NDArray[Any]:
@@ -36,7 +53,7 @@ def read_label_image(path: Path) -> NDArray[Any]:
             check_pixel_count(file.height, file.width)
             values = np.asarray(file)
         else:
-            page = file.series[_main_series(file)].keyframe
+            page = file.series[main_series(file)].keyframe
             check_pixel_count(page.imagelength, page.imagewidth)
             values = page.asarray()[0] if page.axes.startswith("S") else page.asarray()
     return values if values.ndim == 2 else values[..., 0]
@@ -44,8 +61,12 @@ def read_label_image(path: Path) -> NDArray[Any]:
 
 def read_pixel_size(path: Path) -> PixelSize | None:
     """Read the metadata alone."""
+    if is_scanners(path):
+        return scanned_picture(path).pixel_size
     with _opened(path) as file:
-        return _pixel_size(file)
+        if isinstance(file, TiffFile):
+            return tiff_pixel_size(file, main_series(file))
+        return pillow_pixel_size(file)
 
 
 def is_plain_colour(path: Path) -> bool:
@@ -53,34 +74,26 @@ def is_plain_colour(path: Path) -> bool:
     with _opened(path) as file:
         if isinstance(file, Image.Image):
             return file.mode in ("RGB", "RGBA") and "16" not in str(file.tile[0].args)
-        series = file.series[_main_series(file)]
-        is_cmyk = series.keyframe.photometric == tifffile.PHOTOMETRIC.SEPARATED
-        return series.axes.endswith("S") and not is_cmyk
+        series = file.series[main_series(file)]
+        return series.axes.endswith("S") and series.keyframe.photometric != PHOTOMETRIC.SEPARATED
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tifffile.TiffFile | ImageFile.ImageFile]:
-    try:
+def _opened(path: Path) -> Iterator[TiffFile | ImageFile.ImageFile]:
+    with naming_errors(path):
         with path.open("rb") as stream:
             signature = stream.read(4)
         if not signature:
             raise InputError(f"{path.name} is empty.")
-        is_tiff = signature in _TIFF_SIGNATURES
-        with tifffile.TiffFile(path) if is_tiff else Image.open(path, formats=("PNG", "JPEG")) as f:
-            yield f
-    except HactError:
-        raise
-    except UnidentifiedImageError as error:
-        raise InputError(f"{path.name} is not a PNG, JPEG or TIFF image.") from error
-    except Exception as error:  # Each decoder has error types of its own.
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path.name} cannot be read: {cause}") from error
-
-
-def _pixel_size(file: tifffile.TiffFile | Image.Image) -> PixelSize | None:
-    if isinstance(file, tifffile.TiffFile):
-        return tiff_pixel_size(file, _main_series(file))
-    return pillow_pixel_size(file)
+        try:
+            is_tiff = signature in TIFF_SIGNATURES
+            file = TiffFile(path) if is_tiff else Image.open(path, formats=("PNG", "JPEG"))
+        except UnidentifiedImageError as error:
+            raise InputError(
+                f"{path.name} is not a PNG, JPEG or TIFF image, or a slide that OpenSlide reads."
+            ) from error
+        with file:
+            yield file
 
 
 def _pixels(image: Image.Image, path: Path) -> RGB:
@@ -91,37 +104,3 @@ def _pixels(image: Image.Image, path: Path) -> RGB:
     if image.mode == "CMYK":
         return cmyk_as_rgb(np.asarray(image), image.info.get("icc_profile"))
     return as_rgb(np.array(image))
-
-
-def _main_series(tiff: tifffile.TiffFile) -> int:
-    """Pick the scan itself, and not a thumbnail or a label."""
-    if not tiff.series:
-        raise InputError(f"{tiff.filename} holds no image. It may be cut off.")
-    return int(np.argmax([series.size for series in tiff.series]))
-
-
-def _tiff_pixels(tiff: tifffile.TiffFile) -> RGB:
-    series = tiff.series[_main_series(tiff)]
-    page, axes, sizes = series.keyframe, series.axes, series.shape
-    check_pixel_count(page.imagelength, page.imagewidth)
-    others = {axis: size for axis, size in zip(axes, sizes, strict=True) if axis not in "YX"}
-    planes = prod(others.values())
-    if planes > 1 and not any(planes == others.get(axis, 0) <= 4 for axis in "SCQI"):
-        raise InputError(
-            f"{tiff.filename} is a stack ({axes} {sizes}), not one colour image. "
-            "Save the plane that you want as RGB."
-        )
-    pixels = np.moveaxis(series.asarray(), (axes.index("Y"), axes.index("X")), (0, 1))
-    pixels = pixels.reshape(*pixels.shape[:2], planes)
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return as_8_bit(page.colormap.T)[pixels[..., 0]]
-    if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-        return cmyk_as_rgb(pixels, page.iccprofile)
-    colour_space = tifffile.PHOTOMETRIC(page.photometric).name
-    compression = tifffile.COMPRESSION(page.compression).name
-    # The JPEG decoders turn YCbCr into RGB themselves.
-    if "LAB" in colour_space or (colour_space == "YCBCR" and "JP" not in compression):
-        raise InputError(f"{tiff.filename} stores {colour_space} colours. Save it as RGB.")
-    if planes == 4 and tuple(page.extrasamples) == (tifffile.EXTRASAMPLE.UNSPECIFIED,):
-        pixels = pixels[..., :3]
-    return as_rgb(pixels)

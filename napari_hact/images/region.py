@@ -23,27 +23,43 @@ class Region:
     """The row and column of the source image at which the region starts."""
     outline: BaseGeometry | None = None
     """Only what lies inside counts. In (x, y) micrometres from the region's corner."""
+    source_shape: Shape | None = None
+    """How many of the source image's pixels it spans, if `pixels` may be coarser."""
     _resampled: dict[Shape, RGB] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def shape(self) -> Shape:
-        return self.pixels.shape[0], self.pixels.shape[1]
+        """In the source image's pixels."""
+        return self.source_shape or (self.pixels.shape[0], self.pixels.shape[1])
 
     @property
     def mpp(self) -> float:
-        """Micrometres per pixel, along the coarser axis if they differ."""
+        """Micrometres per source pixel, along the coarser axis if they differ."""
         return float(pixel_size(self.size_um, self.shape).max())
 
     @property
     def area_mm2(self) -> float:
         """Within the outline."""
-        return (self.outline.area if self.outline else self.size_um[0] * self.size_um[1]) / 1e6
+        whole = self.size_um[0] * self.size_um[1]
+        return (whole if self.outline is None else self.outline.area) / 1e6
 
     def at(self, mpp: float) -> RGB:
         shape = shape_at(self.size_um, mpp)
         if shape not in self._resampled:
             self._resampled[shape] = resize(self.pixels, shape)
         return self._resampled[shape]
+
+    def around(self, centre_um: Floats, side_um: float) -> RGB:
+        """A square of the pixels, moved inwards where it would reach past their edge."""
+        shape = self.pixels.shape[:2]
+        step = pixel_size(self.size_um, shape)
+        size = np.minimum(np.ceil(side_um / step), shape).astype(int)
+        top, left = (centre_um / step - size / 2).clip(0, shape - size).astype(int)
+        return self.pixels[top : top + size[0], left : left + size[1]]
+
+    def lies_as(self, other: "Region") -> bool:
+        places = [(each.size_um, each.origin, each.shape, each.outline) for each in (self, other)]
+        return places[0] == places[1]
 
     def reduced_to(self, resolutions: Sequence[float]) -> "Region":
         """A smaller copy that still gives exactly these pixels at these resolutions."""
@@ -55,6 +71,8 @@ class Region:
         """Mark the pixels within the outline, on a grid of the given shape."""
         if self.outline is None:
             return np.ones(shape[:2], bool)
+        if self.outline.is_empty:
+            return np.zeros(shape[:2], bool)
         step: Floats = pixel_size(self.size_um, shape)[::-1]
         rings = [
             np.round((shapely.get_coordinates(ring) / step - 0.5) * 2**_SUBPIXEL_BITS)

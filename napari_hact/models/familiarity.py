@@ -6,12 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import Pyramid
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.pooling import pool
-from napari_hact.images.grids import Mask, resize_nearest
+from napari_hact.images.grids import Floats, Mask, resize_nearest
 from napari_hact.images.region import Region
 
 _TILE_UM = 64
@@ -41,9 +40,9 @@ def fine_detail(region: Region, tissue: Mask) -> float:
     return float(np.log((fine + 1e-3) / (coarse + 1e-3)))
 
 
-def typical_nucleus_um2(nuclei: Segmentation) -> float | None:
+def typical_nucleus_um2(areas_um2: Floats) -> float | None:
     """The median area, if there are enough nuclei to tell. Too small a pixel size lowers it."""
-    return float(np.median(nuclei.areas_um2)) if len(nuclei) >= _ENOUGH_NUCLEI else None
+    return float(np.median(areas_um2)) if len(areas_um2) >= _ENOUGH_NUCLEI else None
 
 
 class Familiarity(nn.Module):

@@ -13,6 +13,10 @@ class MissingPixelSizeError(InputError):
     """Neither the file nor the user gave a pixel size."""
 
 
+class TooLargeError(InputError):
+    """A region that can be scanned, but not classified as one."""
+
+
 class ModelError(HactError):
     """A model folder that cannot be used."""
 

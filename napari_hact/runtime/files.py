@@ -21,6 +21,10 @@ def training_sets_folder() -> Path:
     return _home() / "training-sets"
 
 
+def reviews_folder() -> Path:
+    return _home() / "reviews"
+
+
 def cache_folder() -> Path:
     chosen = os.environ.get(HOME_VARIABLE)
     return Path(chosen) / "cache" if chosen else platformdirs.user_cache_path("napari-hact", False)

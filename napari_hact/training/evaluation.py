@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_hact.analysis.opinion import likeliest
 from napari_hact.images.grids import Floats, Indices
 from napari_hact.models.task import Task
 from napari_hact.training.datasets.cases import Case, listed
@@ -32,7 +33,7 @@ class Outcome:
 
     @property
     def prediction(self) -> str | None:
-        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+        return likeliest(self.probabilities)
 
 
 @dataclass(frozen=True)

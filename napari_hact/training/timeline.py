@@ -57,12 +57,3 @@ class Timeline:
             self._progress(f"{name}, {detail}", elapsed / (elapsed + left + 1e-9))
 
         return report
-
-
-def time_left(seconds_so_far: float, fraction: float) -> str:
-    minutes = seconds_so_far * (1 - fraction) / max(fraction, 1e-6) / 60
-    if seconds_so_far < 3 or fraction <= 0:
-        return ""
-    if minutes < 1:
-        return "under a minute left"
-    return f"about {minutes:.0f} min left" if minutes < 100 else f"about {minutes / 60:.0f} h left"

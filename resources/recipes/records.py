@@ -12,8 +12,8 @@ from napari_hact.analysis.stages import Stages
 from napari_hact.graphs.features import ASSIGNMENT, hact_graph, multiscale_graph
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.images.region import Region
-from napari_hact.models.evidence import graph_grad_cam
 from napari_hact.models.familiarity import appearance
+from napari_hact.models.grad_cam import graph_grad_cam
 from napari_hact.models.model import Model
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import Prediction, predict

@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_hact.images.biopsy import packed_biopsy, packed_mask
 from napari_hact.images.grids import Indices, resize_nearest
-from napari_hact.images.picture import Picture, PixelSize
+from napari_hact.images.picture import PixelSize
 from napari_hact.images.reading import read_label_image, read_picture
 from napari_hact.images.region import Region
 
@@ -44,9 +44,7 @@ class Case:
     def read(self) -> Region:
         if self.is_biopsy:
             return packed_biopsy(self.path, self.pixel_size)
-        picture = read_picture(self.path)
-        picture = Picture(picture.pixels, self.pixel_size or picture.pixel_size)
-        return picture.region(outline=self.outline)
+        return read_picture(self.path).extent(self.pixel_size, self.outline).read()
 
     def read_masks(self, classes: Sequence[str]) -> Indices:
         """The index in `classes` that most annotators give each place, or -1."""

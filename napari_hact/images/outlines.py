@@ -1,0 +1,42 @@
+"""The geometry of outlines, in (x, y) pixels."""
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.images.grids import Floats
+from napari_hact.images.limits import MAX_VERTICES
+from napari_hact.runtime.errors import InputError
+
+_FARTHEST = 1e9
+
+
+def mended(outline: BaseGeometry) -> BaseGeometry:
+    """A freehand outline often crosses itself; all that it goes around is meant."""
+    corners = shapely.get_coordinates(outline)
+    if len(corners) > MAX_VERTICES:
+        raise InputError(f"The outline is over the limit of {MAX_VERTICES:,} vertices.")
+    if not (np.abs(corners) < _FARTHEST).all():
+        raise InputError("The outline has coordinates that are not numbers of pixels.")
+    return shapely.make_valid(outline, method="structure", keep_collapsed=False)
+
+
+def area_within(outline: BaseGeometry, image: BaseGeometry) -> BaseGeometry:
+    outline = mended(outline)
+    if outline.area == 0:
+        raise InputError("The outline encloses no area.")
+    pieces = [piece for piece in shapely.get_parts(outline & image) if piece.area > 0]
+    if not pieces:
+        raise InputError("The outline lies outside the image.")
+    return shapely.union_all(pieces)
+
+
+def ellipse(corners: Floats) -> Floats:
+    """Points on the ellipse within four corners, which may be turned."""
+    angles = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+    radii = (corners[[1, 3]] - corners[0]) / 2
+    return corners.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) @ radii
+
+
+def polygon(corners: Floats) -> BaseGeometry:
+    return shapely.Polygon(corners if len(corners) >= 3 else None)
