@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_hact.analysis.api import classify, segment
     from napari_hact.analysis.result import Analysis
+    from napari_hact.batch.scanning import scan
     from napari_hact.models.model import load_model
     from napari_hact.runtime.errors import HactError
     from napari_hact.training.api import evaluate, train
 
-__all__ = ["Analysis", "HactError", "classify", "evaluate", "load_model", "segment", "train"]
+__all__ = [
+    "Analysis",
+    "HactError",
+    "classify",
+    "evaluate",
+    "load_model",
+    "scan",
+    "segment",
+    "train",
+]
 
 # Imported on first use, because napari and `--help` import this package and torch takes seconds.
 _HOMES = {
@@ -19,6 +29,7 @@ _HOMES = {
     "classify": "analysis.api",
     "evaluate": "training.api",
     "load_model": "models.model",
+    "scan": "batch.scanning",
     "segment": "analysis.api",
     "train": "training.api",
 }

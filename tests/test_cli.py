@@ -7,16 +7,12 @@ import numpy as np
 import pytest
 import shapely
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from typer.testing import CliRunner
 
 from napari_hact.batch.inputs import find_inputs, output_stems
 from napari_hact.cli import app
 from napari_hact.exchange.files import write_table
-from napari_hact.exchange.outlines import read_outlines
-from napari_hact.runtime.errors import InputError
 
 
 def run(*arguments):
@@ -150,28 +146,3 @@ def test_a_wrong_model_is_one_line_and_not_a_traceback(tmp_path):
     )
     assert done.returncode == 2
     assert done.stderr.startswith("Error: 'prostate' is neither")
-
-
-words = st.sampled_from(
-    ["type", "features", "geometry", "coordinates", "properties", "Polygon", "Feature"]
-)
-documents = st.recursive(
-    words | st.integers() | st.none(),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(words, inner, max_size=4),
-    max_leaves=12,
-)
-
-
-@given(documents | st.fixed_dictionaries({"type": st.just("Polygon"), "coordinates": documents}))
-def test_any_json_gives_outlines_or_a_message(tmp_path_factory, document):
-    (path := tmp_path_factory.getbasetemp() / "any.json").write_text(json.dumps(document))
-    try:
-        outcome = {outline.geometry.geom_type for outline in read_outlines(path)}
-    except InputError as error:
-        outcome = str(error).split()[0]
-    assert outcome in ({"Polygon"}, "any.json")
-
-
-@pytest.mark.parametrize("name", ["holed.geojson", "qupath05.geojson", "geojson_example.json"])
-def test_geojson_that_other_tools_wrote(name, data):
-    assert all(outline.geometry.area > 0 for outline in read_outlines(data / "formats" / name))

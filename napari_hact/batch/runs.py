@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from napari_hact.analysis.api import segment
-from napari_hact.analysis.pipeline import analyse
-from napari_hact.analysis.stages import Stages
+from napari_hact.analysis.opinion import Answer
+from napari_hact.analysis.pipeline import analyse_extent
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
 from napari_hact.exchange.files import write_labels
 from napari_hact.exchange.outlines import Outline
+from napari_hact.exchange.review_tables import Row, answer_cells
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import RefusedError, describe
-
-Row = dict[str, Any]
 
 WHOLE_IMAGE = (Outline("1", None),)
 
@@ -35,20 +33,12 @@ def classify_all(
             row: Row = {"image": item.name, "region": outline.name, "model": model.card.name}
             try:
                 picture = picture or read_picture(item.path)
-                result = analyse(
-                    Stages(picture.region(mpp, outline.geometry)), model, explain=False
-                )
+                extent = picture.extent(mpp, outline.on(picture))
+                result = analyse_extent(extent, model, explain=False)
             except Exception as error:
                 yield row | {"status": "failed", "message": describe(error)}
                 continue
-            yield row | {
-                "status": result.status,
-                "prediction": result.prediction,
-                **{f"p_{name}": round(p, 8) for name, p in result.probabilities.items()},
-                "n_nuclei": result.n_nuclei,
-                "tissue_mm2": result.tissue_mm2 and round(result.tissue_mm2, 4),
-                "message": result.message,
-            }
+            yield row | answer_cells(Answer.of(result))
 
 
 def segment_all(

@@ -6,6 +6,7 @@ import typer
 
 from napari_hact.cli.classify import classify
 from napari_hact.cli.evaluate import evaluate
+from napari_hact.cli.scan import scan
 from napari_hact.cli.segment import segment
 from napari_hact.cli.train import train
 from napari_hact.cli.view import view
@@ -17,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (view, segment, classify, train, evaluate):
+for command in (view, segment, classify, scan, train, evaluate):
     app.command()(command)
 
 

@@ -1,9 +1,6 @@
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
-from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, QuestionNumber, Report
+from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, QuestionNumber, Report, Roi
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 
 
@@ -12,7 +9,7 @@ def classify(
     out: Out,
     mpp: Mpp = None,
     model: ModelName = DEFAULT_MODEL,
-    roi: Annotated[Path | None, typer.Option(help="GeoJSON outlines, in pixels.")] = None,
+    roi: Roi = None,
     question: QuestionNumber = None,
     device: Device = "auto",
 ) -> None:

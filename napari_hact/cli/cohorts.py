@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import progress as bars
-from rich.console import Console
 
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress
-from napari_hact.training.timeline import time_left
 
 if TYPE_CHECKING:
     from napari_hact.training.evaluation import Evaluation
@@ -33,36 +26,12 @@ Renames = Annotated[
 ]
 PublishedSplit = Annotated[int, typer.Option(help="Which of the Vancouver set's three splits.")]
 
-_LOG_SECONDS = 30
-
 
 def mapping_of(renames: Sequence[str] | None) -> dict[str, str]:
     pairs = [each.rpartition("=") for each in renames or ()]
     if wrong := [new for old, _, new in pairs if not old.strip()]:
         raise InputError(f"--map takes OLD=NEW, not '{wrong[0]}'.")
     return {old.strip(): new.strip() for old, _, new in pairs}
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal. A log gets a line now and then."""
-    console, started = Console(stderr=True), time.monotonic()
-    columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.description}")
-    with bars.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task, logged = bar.add_task("", total=1), -float("inf")
-
-        def report(stage: str, fraction: float) -> None:
-            nonlocal logged
-            seconds = time.monotonic() - started
-            text = ", ".join(filter(None, [stage, time_left(seconds, fraction)]))
-            bar.update(task, completed=fraction, description=text)
-            if not console.is_terminal and seconds - logged > _LOG_SECONDS:
-                logged = seconds
-                print(f"{fraction:4.0%} {text}", file=sys.stderr, flush=True)
-
-        yield report
 
 
 def echo_note(message: str) -> None:

@@ -9,8 +9,8 @@ from napari_hact.cli.cohorts import (
     echo_note,
     echo_scores,
     mapping_of,
-    progress_bar,
 )
+from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.shared import Device, ModelName, Mpp, Out, QuestionNumber
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 

@@ -8,7 +8,9 @@ import typer
 
 Inputs = Annotated[
     list[Path],
-    typer.Argument(help="Images, or folders to search.", metavar="INPUT...", readable=False),
+    typer.Argument(
+        help="Images or slides, or folders to search.", metavar="INPUT...", readable=False
+    ),
 ]
 Out = Annotated[Path, typer.Option(help="The folder for the results.", file_okay=False)]
 Mpp = Annotated[
@@ -16,6 +18,7 @@ Mpp = Annotated[
     typer.Option(help="Micrometres per pixel (40x: 0.25, 20x: 0.5). Overrides the file's value."),
 ]
 ModelName = Annotated[str, typer.Option(help="breast-hact, breast-ms-rgcn or a model's folder.")]
+Roi = Annotated[Path | None, typer.Option(help="Outlines: GeoJSON, or Aperio or ASAP XML.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 QuestionNumber = Annotated[
     int | None, typer.Option(help="Ask just this question of a tree, from 1.")

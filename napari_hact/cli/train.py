@@ -13,8 +13,8 @@ from napari_hact.cli.cohorts import (
     echo_note,
     echo_scores,
     mapping_of,
-    progress_bar,
 )
+from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.shared import Device, Mpp
 from napari_hact.runtime.progress import cancellable
 from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions

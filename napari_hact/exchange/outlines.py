@@ -1,64 +1,53 @@
-"""Reading outlines from GeoJSON, in full-resolution (x, y) pixels."""
+"""Reading the outlines that other tools save, in full-resolution (x, y) pixels."""
 
-import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from shapely import affinity
 from shapely.errors import ShapelyError
-from shapely.geometry import shape
 from shapely.geometry.base import BaseGeometry
 
+from napari_hact.exchange.geojson_outlines import geojson_areas
+from napari_hact.exchange.xml_outlines import xml_areas
+from napari_hact.images.picture import Picture
 from napari_hact.runtime.errors import InputError
 
+OUTLINE_SUFFIXES = ".geojson", ".json", ".xml"
 _MAX_BYTES = 100_000_000
-# QuPath exports these beside the regions that a person drew.
-_NOT_REGIONS = {
-    "detection",
-    "cell",
-    "tile",
-    "PathDetectionObject",
-    "PathCellObject",
-    "PathTileObject",
-}
+_FAULTS = OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SyntaxError
 
 
 class Outline(NamedTuple):
     name: str
+    """Its number in the file, and any name that it has."""
     geometry: BaseGeometry | None
     """None stands for the whole image."""
+    label: str = ""
+    """Its name, or else its class or group."""
+    includes_margin: bool = False
+    """Whether it counts from the corner of the file, and not that of the scanned area."""
+
+    def on(self, picture: Picture) -> BaseGeometry | None:
+        if not self.includes_margin:
+            return self.geometry
+        return affinity.translate(self.geometry, -picture.offset[0], -picture.offset[1])
 
 
 def read_outlines(path: Path) -> list[Outline]:
-    """Return the file's polygons, named by their number and any name that they have."""
+    """Return the areas in a GeoJSON, Aperio XML or ASAP XML file, whatever its ending."""
+    kind = "outlines"
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise ValueError(f"it is over the limit of {_MAX_BYTES:,} bytes")
-        content = json.loads(path.read_bytes())
-        features = content if isinstance(content, list) else content.get("features", [content])
-        areas = [feature for feature in features if _is_region(feature)]
-        outlines = [_outline(number, feature) for number, feature in enumerate(areas, start=1)]
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        ShapelyError,
-    ) as error:
-        raise InputError(f"{path.name} cannot be read as GeoJSON: {error}") from error
-    if not outlines:
+        content = path.read_bytes()
+        is_xml = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
+        kind = "Aperio or ASAP XML" if is_xml else "GeoJSON"
+        areas = list((xml_areas if is_xml else geojson_areas)(content))
+    except (*_FAULTS, ShapelyError) as error:
+        raise InputError(f"{path.name} cannot be read as {kind}: {error}") from error
+    if not areas:
         raise InputError(f"{path.name} holds no polygon.")
-    return outlines
-
-
-def _is_region(feature: dict[str, Any]) -> bool:
-    properties = feature.get("properties") or {}
-    kinds = {properties.get("objectType"), properties.get("object_type"), feature.get("id")}
-    geometry = feature.get("geometry") or feature
-    return geometry.get("type") in ("Polygon", "MultiPolygon") and not kinds & _NOT_REGIONS
-
-
-def _outline(number: int, feature: dict[str, Any]) -> Outline:
-    name = (feature.get("properties") or {}).get("name")
-    return Outline(f"{number} {name}" if name else str(number), shape(feature))
+    return [
+        Outline(f"{number} {name}".strip(), geometry, name or group, is_xml)
+        for number, (geometry, name, group) in enumerate(areas, start=1)
+    ]

@@ -1,0 +1,83 @@
+"""The colours and heatmaps that the viewer and the report share."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageColor
+
+from napari_hact.analysis.opinion import Answer, ModelNote
+from napari_hact.analysis.scan import Scan
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.images.grids import Floats, Labels, resize, shape_at
+from napari_hact.images.region import Region
+
+Heat = NDArray[np.uint8]
+RGBA = NDArray[np.uint8]
+
+# Clear through teal to yellow: it rises in lightness, and none of it occurs in H&E.
+HEAT = (
+    (0.0, 0.45, 0.6, 0.0),
+    (0.0, 0.55, 0.65, 0.25),
+    (0.1, 0.75, 0.55, 0.7),
+    (0.6, 0.92, 0.2, 0.95),
+    (1.0, 0.95, 0.0, 1.0),
+)
+HEAT_OPACITY = 0.55
+NO_CLASS = "#4d4d4d"
+
+# After Okabe and Ito, for colour-blind readers. The first four run from mild to grave.
+_CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#000000"
+_ATTENTION_MPP = 4.0
+_ATTENTION_SIDE = 2000
+
+
+def class_colours(model: ModelNote) -> dict[str, str]:
+    count = len(model.classes)
+    places = np.linspace(0, 3, count).round() if count < 4 else np.arange(count) % len(_CLASSES)
+    return {name: _CLASSES[int(n)] for name, n in zip(model.classes, places, strict=True)}
+
+
+def colour_of(answer: Answer, model: ModelNote) -> str:
+    return class_colours(model)[answer.prediction or ""] if answer.is_meaningful else NO_CLASS
+
+
+def ranked_heat(labels: Labels, values: Floats) -> Heat:
+    """Colour by rank: by value, a uniform lesion is painted over and one outlier hides the rest."""
+    rank = np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
+    return np.append(0, np.round(255 * (values > 0) * rank**3)).astype(np.uint8)[labels]
+
+
+def attention_heat(region: Region, tiles: TileGrid, attention: Floats) -> Heat:
+    mpp = max(_ATTENTION_MPP, max(region.size_um) / _ATTENTION_SIDE)
+    shape = shape_at(region.size_um, mpp)
+    heat: Any = resize(ranked_heat(tiles.labels, attention), shape)
+    heat = cv2.GaussianBlur(heat, (0, 0), 0.3 * tiles.tile_um / mpp)
+    return cv2.convertScaleAbs(heat, alpha=255 / max(heat.max(), 1)) * region.inside(shape)
+
+
+def heat_colours(heat: Heat) -> RGBA:
+    stops = np.linspace(0, 255, len(HEAT))
+    table = np.column_stack([np.interp(np.arange(256), stops, each) for each in np.transpose(HEAT)])
+    return np.round(255 * table).astype(np.uint8)[heat]
+
+
+def class_map(scan: Scan) -> RGBA:
+    """A pixel for each window: paler if it is uncertain, and grey if it is unfamiliar."""
+    pixels = np.zeros((*scan.grid, 4), np.uint8)
+    colours = class_colours(scan.model)
+    for window in scan.windows:
+        colour = colours[window.prediction or ""] if window.is_meaningful else NO_CLASS
+        opacity = {"ok": 255, "refused": 0}.get(window.status, 150)
+        pixels[window.row, window.column] = *ImageColor.getrgb(colour), opacity
+    return pixels
+
+
+def suspicion_map(scan: Scan) -> RGBA:
+    """Unfamiliar windows are grey here too, or they would look harmless."""
+    heat, unfamiliar = np.zeros(scan.grid, np.uint8), np.zeros((*scan.grid, 1), bool)
+    for window in scan.windows:
+        heat[window.row, window.column] = round(255 * (scan.suspicion(window) or 0))
+        unfamiliar[window.row, window.column] = window.status == "unfamiliar"
+    return np.where(unfamiliar, class_map(scan), heat_colours(heat))

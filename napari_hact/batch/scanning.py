@@ -1,0 +1,106 @@
+"""Scanning a slide: finding its tissue and classifying it window by window, in level memory."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from math import sqrt
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.analysis.api import ImageSource, as_model, as_picture
+from napari_hact.analysis.opinion import ModelNote
+from napari_hact.analysis.pipeline import analyse_extent
+from napari_hact.analysis.scan import MAX_WINDOWS, Scan, Window
+from napari_hact.entities.tissue import MIN_TISSUE_MM2, rough_tissue
+from napari_hact.images.grids import shape_at
+from napari_hact.images.picture import Extent
+from napari_hact.models.card import Trust
+from napari_hact.models.model import Model
+from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.files import cache_folder
+from napari_hact.runtime.progress import Progress, silent
+
+# A small focus is missed in a large window.
+_WINDOW_MM2 = 0.25
+_WINDOW_RANGE_MM2 = 0.02, 2.0
+
+
+def scan(
+    slide: ImageSource,
+    mpp: float | None = None,
+    *,
+    model: str | Path | Model = DEFAULT_MODEL,
+    outline: BaseGeometry | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Scan:
+    """Classify all of a slide's tissue, or that within `outline`. A stopped scan resumes."""
+    extent = as_picture(slide).extent(mpp, outline)
+    return deque(scan_steps(extent, as_model(model, device), progress), maxlen=1)[0]
+
+
+def scan_steps(extent: Extent, model: Model, progress: Progress) -> Iterator[Scan]:
+    """Yield what is known from before, and then the scan after each window.
+
+    The fraction that `progress` gets is of the work that was left, so it gives the time left.
+    """
+    progress("Finding the tissue", 0.0)
+    grid = shape_at(extent.size_um, 1000 * sqrt(_window_mm2(model.card.trust)))
+    if grid[0] * grid[1] > MAX_WINDOWS:
+        raise InputError(
+            f"The slide is over the limit of {MAX_WINDOWS:,} windows. Check the pixel size."
+        )
+    tissue_mm2 = rough_tissue(extent, grid) * extent.span_mm2 / (grid[0] * grid[1])
+    places = [
+        (row, column) for row, column in np.argwhere(tissue_mm2 >= MIN_TISSUE_MM2 / 2).tolist()
+    ]
+    so_far = Scan(
+        model=ModelNote.of(model.card),
+        pixel_size=extent.pixel_size,
+        box=extent.box,
+        grid=grid,
+        planned=len(places),
+    )
+    journal = _journal(extent, so_far)
+    known = _recorded(journal)
+    windows = [known[place] for place in places if place in known]
+    left = [place for place in places if place not in known]
+    yield so_far.model_copy(update={"windows": tuple(windows)})
+    for done, (row, column) in enumerate(left):
+        progress(f"Window {len(windows) + 1:,} of {len(places):,}", done / len(left))
+        part = extent.part(grid, slice(row, row + 1), slice(column, column + 1))
+        windows.append(
+            Window.of(analyse_extent(part, model, explain=False), row=row, column=column)
+        )
+        with journal.open("ab") as file:
+            # The line break comes first, to end a line that a crash cut off.
+            file.write(b"\n" + windows[-1].model_dump_json().encode())
+        yield so_far.model_copy(update={"windows": tuple(windows)})
+
+
+def _window_mm2(trust: Trust) -> float:
+    """Within the sizes that the model was checked on, also when half of it is glass."""
+    fitted = min(max(_WINDOW_MM2, 2 * trust.min_tissue_mm2), 0.8 * trust.max_tissue_mm2)
+    return float(np.clip(fitted, *_WINDOW_RANGE_MM2))
+
+
+def _journal(extent: Extent, plan: Scan) -> Path:
+    """Named by all that goes into the scan, so that only the same scan resumes from it."""
+    inputs = version("napari-hact"), extent.picture.fingerprint, extent.outline.wkb_hex, plan
+    folder = cache_folder() / "scans"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.jsonl"
+
+
+def _recorded(journal: Path) -> dict[tuple[int, int], Window]:
+    windows = []
+    for line in journal.read_bytes().splitlines() if journal.exists() else ():
+        with suppress(ValidationError):
+            windows.append(Window.model_validate_json(line))
+    return {(each.row, each.column): each for each in windows}

@@ -1,0 +1,50 @@
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_hact.cli.progress import progress_bar
+from napari_hact.cli.shared import Device, ModelName, Mpp, Out, Roi
+from napari_hact.runtime.bundled import DEFAULT_MODEL
+
+_WRITE_SECONDS = 30
+
+
+def scan(
+    slide: Annotated[Path, typer.Argument(help="A slide or a large image.", metavar="SLIDE")],
+    out: Out,
+    mpp: Mpp = None,
+    model: ModelName = DEFAULT_MODEL,
+    roi: Roi = None,
+    device: Device = "auto",
+) -> None:
+    """Classify a slide's tissue window by window, and map it. A stopped scan resumes."""
+    import shapely
+
+    from napari_hact.batch.scanning import scan_steps
+    from napari_hact.exchange.outlines import read_outlines
+    from napari_hact.exchange.scan_files import write_scan
+    from napari_hact.images.reading import read_picture
+    from napari_hact.models.model import load_model
+
+    picture = read_picture(slide)
+    areas = roi and shapely.GeometryCollection([each.on(picture) for each in read_outlines(roi)])
+    extent, loaded = picture.extent(mpp, areas), load_model(model, device)
+    out.mkdir(parents=True, exist_ok=True)
+    so_far, written = None, time.monotonic()
+    try:
+        with progress_bar() as progress:
+            for so_far in scan_steps(extent, loaded, progress):
+                if time.monotonic() - written > _WRITE_SECONDS:
+                    write_scan(so_far, picture, out)
+                    written = time.monotonic()
+    finally:
+        if so_far:
+            write_scan(so_far, picture, out)
+            typer.echo(so_far.summary())
+            for rank, window in enumerate(so_far.top_windows(), start=1):
+                box = so_far.box_of(window)
+                typer.echo(f"{rank:>2}. x {box.left}, y {box.top}: {window.summary(so_far.model)}")
+            ending = "" if so_far.is_complete else " The same command goes on from here."
+            typer.echo(f"Wrote the results to {out}.{ending}")

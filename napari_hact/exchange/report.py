@@ -1,0 +1,116 @@
+"""A review as one self-contained HTML page."""
+
+import base64
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.analysis import colouring
+from napari_hact.analysis.findings import PLACE_UM, Findings
+from napari_hact.analysis.opinion import percent
+from napari_hact.analysis.packing import as_jpeg
+from napari_hact.analysis.review import Result, Review, ReviewedRegion
+from napari_hact.analysis.scan import Scan
+from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
+from napari_hact.images.grids import RGB
+from napari_hact.runtime.files import replacing
+
+_FIGURE_SIDE = 800
+
+
+def write_report(review: Review, path: Path) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": percent, "data_url": _data_url}
+    scan = review.fresh_scan
+    results = filter(None, map(review.fresh_result, review.regions))
+    models = [each.model for result in results for each in result.opinions]
+    models += [scan.model] if scan else []
+    page = templates.get_template("report.html.jinja").render(
+        review=review,
+        today=date.today(),
+        regions=[_region(review, region) for region in review.regions],
+        scan=scan and _scan(review, scan),
+        models={each.card_sha256: each for each in models}.values(),
+        heat=[f"rgba{(*(round(255 * c) for c in each[:3]), each[3])}" for each in colouring.HEAT],
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _region(review: Review, region: ReviewedRegion) -> dict[str, Any]:
+    result, outline = review.fresh_result(region), region.outline
+    first = result.opinions[0] if result else None
+    return {
+        "region": region,
+        "result": result,
+        "wording": review.wording(region) or "Not classified",
+        "colour": colouring.colour_of(first, first.model) if first else colouring.NO_CLASS,
+        "path": _svg_path(outline),
+        "corner": outline.bounds[:2] if outline else None,
+        "figures": _figures(result) if result else None,
+    }
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    findings = result.findings()
+    region, pixels = findings.region, at_most(findings.region.pixels, _FIGURE_SIDE)
+    panels, places = {"Tissue": pixels}, []
+    for opinion in result.opinions:
+        if opinion.n_regions is not None and (name := opinion.prediction) and findings.regions:
+            heat = colouring.ranked_heat(findings.regions.labels, findings.evidence[name].regions)
+            caption = f"{opinion.model.network}'s evidence for {opinion.model.classes[name]}"
+            panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
+            places = _places(findings, name)
+    if findings.tiles and findings.attention is not None:
+        heat = colouring.attention_heat(region, findings.tiles, findings.attention)
+        caption = "Where MS-RGCN looked, which is not where tumour is"
+        panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
+    return {
+        "panels": panels,
+        "places": places,
+        "size_um": region.size_um,
+        "path": _svg_path(region.outline),
+    }
+
+
+def _places(findings: Findings, name: str) -> list[RGB]:
+    centres = findings.decisive_places(name)
+    return [findings.region.around(centre, PLACE_UM) for centre in centres]
+
+
+def _scan(review: Review, scan: Scan) -> dict[str, Any]:
+    maps = {"Class": colouring.class_map(scan)}
+    maps |= {"Suspicion": colouring.suspicion_map(scan)} if scan.weights else {}
+    overview, shape = review.slide.pixels, review.slide.shape
+    return {
+        "scan": scan,
+        "colours": colouring.class_colours(scan.model),
+        "no_class": colouring.NO_CLASS,
+        "panels": {
+            k: overview_with_map(overview, shape, scan.box, each) for k, each in maps.items()
+        },
+    }
+
+
+def _svg_path(outline: BaseGeometry | None) -> str:
+    rings = shapely.get_rings(shapely.get_parts(outline)) if outline else []
+    return " ".join(
+        "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in shapely.get_coordinates(ring)) + "Z"
+        for ring in rings
+    )
+
+
+def _data_url(pixels: RGB) -> str:
+    content = as_jpeg(np.ascontiguousarray(pixels)).tobytes()
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,124 @@
+import json
+
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_hact.analysis.strokes import outline_of, strokes_of
+from napari_hact.exchange.outlines import read_outlines
+from napari_hact.runtime.errors import InputError
+
+words = st.sampled_from(
+    ["type", "features", "geometry", "coordinates", "properties", "Polygon", "Feature"]
+)
+documents = st.recursive(
+    words | st.integers() | st.none(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(words, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@given(documents | st.fixed_dictionaries({"type": st.just("Polygon"), "coordinates": documents}))
+def test_any_json_gives_outlines_or_a_message(tmp_path_factory, document):
+    (path := tmp_path_factory.getbasetemp() / "any.json").write_text(json.dumps(document))
+    try:
+        outcome = {outline.geometry.geom_type for outline in read_outlines(path)}
+    except InputError as error:
+        outcome = str(error).split()[0]
+    assert outcome in ({"Polygon"}, "any.json")
+
+
+@pytest.mark.parametrize("name", ["holed.geojson", "qupath05.geojson", "geojson_example.json"])
+def test_geojson_that_other_tools_wrote(name, data):
+    assert all(outline.geometry.area > 0 for outline in read_outlines(data / "formats" / name))
+
+
+def written(folder, text, encoding="utf-8"):
+    (path := folder / "a.xml").write_text(text, encoding=encoding)
+    return read_outlines(path)
+
+
+def aperio_region(corners, kind=0, negative=0):
+    vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in corners)
+    return (
+        f'<Region Type="{kind}" NegativeROA="{negative}"><Vertices>{vertices}</Vertices></Region>'
+    )
+
+
+def test_nested_and_classified_qupath_objects(tmp_path):
+    def feature(side, **properties):
+        geometry = shapely.box(0, 0, side, side).__geo_interface__
+        return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+    children = [feature(2, objectType="cell"), feature(3, classification={"names": ["A", "B"]})]
+    document = [feature(9, childObjects=children, classification={"name": "Tumor"}), feature(5)]
+    found = written(tmp_path, json.dumps(document))
+    assert [(each.name, each.label, each.geometry.area) for each in found] == [
+        ("1", "Tumor", 81),
+        ("2", "", 25),
+        ("3", "A: B", 9),
+    ]
+
+
+def test_aperio_areas_are_those_that_imagescope_measured(data):
+    found = read_outlines(data / "formats/TCGA-EJ-5518-01Z-00-DX1.xml")
+    measured = [29046449.6, 641099844.1, 3853031.2, 8308723.7]
+    assert [each.geometry.area for each in found] == pytest.approx(measured, rel=0.01)
+
+
+def test_asap_groups_name_its_areas(data):
+    found = read_outlines(data / "formats/CMU-1_segmentation.xml")
+    assert [each.label for each in found] == ["malignant", "malignant", "benign", "benign"]
+    assert found[0].geometry.exterior.coords[0] == (6197.44482, 20333.0215)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_aperio_holes_ellipses_and_arrows(encoding, tmp_path):
+    regions = [
+        aperio_region([(0, 0), ("100,0", 0), (100, 100), (0, 100)]),
+        aperio_region([(20, 20), (60, 60)], kind=1, negative=1),
+        aperio_region([(30, 30), (40, 50)], kind=2),
+        aperio_region([(0, 0), (9, 9)], kind=3),
+    ]
+    text = (
+        f"<Annotations><Annotation><Regions>{''.join(regions)}</Regions></Annotation></Annotations>"
+    )
+    areas = [each.geometry.area for each in written(tmp_path, text, encoding)]
+    assert areas == pytest.approx([8400, 157], abs=0.1)
+
+
+def test_xml_expands_no_entities(tmp_path):
+    with pytest.raises(InputError, match="EntitiesForbidden"):
+        written(tmp_path, '<!DOCTYPE a [<!ENTITY e "x">]><Annotations>&e;</Annotations>')
+
+
+numbers = st.sampled_from(["0", "7", "-3,5", "1e400", "nan", "", "x"]) | st.integers(0, 50)
+corner_lists = st.lists(st.tuples(numbers, numbers), max_size=6)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@given(st.lists(st.builds(aperio_region, corner_lists, st.integers(0, 4), st.integers(0, 1))))
+def test_any_aperio_xml_gives_areas_or_a_message(tmp_path_factory, regions):
+    text = f"<Annotations><Annotation>{''.join(regions)}</Annotation></Annotations>"
+    try:
+        outcome = all(
+            each.geometry.is_valid for each in written(tmp_path_factory.getbasetemp(), text)
+        )
+    except InputError as error:
+        outcome = str(error).startswith("a.xml")
+    assert outcome
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 60), st.integers(0, 60), st.integers(2, 30)),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_strokes_keep_holes_and_the_islands_in_them(discs):
+    area = shapely.box(-40, -40, 100, 100)
+    for x, y, radius in discs:
+        area ^= shapely.Point(x, y).buffer(radius, 3)
+    assert (outline_of(strokes_of(area)) ^ area).area < 1e-6

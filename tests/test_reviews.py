@@ -1,0 +1,191 @@
+import base64
+import csv
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+from bs4 import BeautifulSoup
+from hypothesis import given
+from hypothesis import strategies as st
+from shapely.geometry import shape
+
+from napari_hact.analysis.corrections import Correction
+from napari_hact.analysis.packing import from_jpeg, pack
+from napari_hact.analysis.review import Review, Slide
+from napari_hact.analysis.reviewing import results
+from napari_hact.analysis.stages import Stages
+from napari_hact.analysis.strokes import strokes_of
+from napari_hact.exchange.outlines import read_outlines
+from napari_hact.exchange.qupath import write_review_geojson
+from napari_hact.exchange.report import write_report
+from napari_hact.exchange.review_tables import write_nuclei, write_regions
+from napari_hact.exchange.saved_review import is_slide_of, read_review, write_review
+from napari_hact.exchange.working_copies import WorkingCopies, WorkingCopy
+from napari_hact.images.picture import Picture
+from napari_hact.models.model import load_model
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import silent
+
+STORED = Path(__file__).parent / "stored" / "review-1.hact"
+HOLED = shapely.box(100, 60, 800, 700) - shapely.box(300, 300, 400, 400)
+
+
+@pytest.fixture(scope="module")
+def picture(skin):
+    return Picture(skin.repeat(2, 0).repeat(2, 1), (0.25, 0.25))
+
+
+def classified(region, picture, *models):
+    *_, result = results(region, picture.extent(None, region.outline), models, Stages, silent)
+    return region.model_copy(update={"result": result})
+
+
+@pytest.fixture(scope="module")
+def review(picture, model):
+    """One region with both opinions, one that is stale, and one that was never classified."""
+    review = Review(slide=Slide.of(picture, "<i>.svs"), pixel_size=(0.25, 0.25), patient="P-77")
+    review = review.with_outlines([("=A1", strokes_of(HOLED)), ("", strokes_of(HOLED)), ("", ())])
+    first = classified(review.regions[0], picture, model, load_model("breast-ms-rgcn"))
+    first = first.model_copy(update={"diagnosis": "<script>x</script>", "comment": "@é\nnext"})
+    return review.with_region(first).with_region(review.regions[1].revised(result=first.result))
+
+
+def table(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_saved_review_comes_back_whole(review, tmp_path):
+    write_review(review, tmp_path / "a.hact")
+    assert read_review(tmp_path / "a.hact") == review
+
+
+def test_the_first_format_still_opens():
+    review = read_review(STORED)
+    first, second = review.regions
+    findings = first.result.findings()
+    assert (first.diagnosis, first.comment, review.status(second)) == ("Skin", "Épidermis", "stale")
+    assert len(findings.nuclei) == first.result.opinions[0].n_nuclei == len(findings.graphs.cells)
+    assert findings.attention.sum() == pytest.approx(1)
+    assert second.corrections["nuclei"].painted()[1].max() > 0
+    assert review.scan.is_complete
+
+
+def test_a_failed_save_leaves_the_last_one_whole(review, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    write_review(review, path := tmp_path / "a.hact")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        write_review(review.model_copy(update={"regions": ()}), path)
+    assert read_review(path) == review
+
+
+@given(st.data())
+def test_a_damaged_review_gives_a_message_or_its_own_content(tmp_path_factory, draws):
+    content = bytearray(STORED.read_bytes())
+    place = draws.draw(st.integers(0, len(content) - 1))
+    content[place:] = content[place + draws.draw(st.sampled_from([1, 100, 10**7])) :]
+    (path := tmp_path_factory.getbasetemp() / "any.hact").write_bytes(content)
+    try:
+        outcome = read_review(path) == read_review(STORED)
+    except InputError as error:
+        outcome = str(error).startswith("any.hact")
+    assert outcome
+
+
+def test_a_later_format_asks_for_an_update(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.hact", "w") as archive:
+        archive.writestr("review.json", '{"format_version": 99}')
+    with pytest.raises(InputError, match="Update napari-hact"):
+        read_review(tmp_path / "a.hact")
+
+
+def test_a_review_knows_its_slide_by_its_look(review, picture):
+    assert is_slide_of(review, Picture(picture.pixels // 4 * 4))
+    assert not is_slide_of(review, Picture(picture.pixels[::-1]))
+
+
+def test_an_unreadable_working_copy_is_set_aside_and_not_overwritten(review, home):
+    copies = WorkingCopies()
+    copies.keep("abc", WorkingCopy(review, "/slides/a.svs"))
+    copies.write()
+    assert WorkingCopies().find("abc") == WorkingCopy(review, "/slides/a.svs")
+    (home / "reviews/abc.hact").write_bytes(b"torn")
+    with pytest.raises(InputError, match="could not be restored"):
+        copies.find("abc")
+    assert [path.read_bytes() for path in (home / "reviews").glob("abc-*")] == [b"torn"]
+
+
+def test_corrections_hold_when_the_outline_grows(review, picture, model):
+    region = review.regions[0]
+    labels = np.zeros_like(region.result.findings().nuclei.labels)
+    labels[20:30, 40:50] = labels[200:210, 300:310] = 1
+    painted = Correction(place=region.result.place, labels=pack({"labels": labels}))
+    region = region.revised(corrections={"nuclei": painted})
+    assert classified(region, picture, model).result.opinions[0].n_nuclei == 2
+    nuclei = classified(region.revised(strokes=()), picture, model).result.findings().nuclei
+    points = shapely.points(nuclei.centroids_um[:, ::-1] / 0.25)
+    within = shapely.get_coordinates(points[shapely.within(points, HOLED.buffer(-3))])
+    np.testing.assert_allclose(within, [(190, 110), (710, 470)], atol=0.1)
+    assert len(nuclei) > 20
+
+
+def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
+    write_review_geojson(review, path := tmp_path / "a.geojson")
+    first, *nuclei, stale, whole = json.loads(path.read_text("utf-8"))["features"]
+    opinion = review.regions[0].result.opinions[0]
+    assert first["properties"]["classification"]["name"] == "<script>x</script>"
+    assert first["properties"]["measurements"]["p Benign"] == round(
+        opinion.probabilities["Benign"], 6
+    )
+    assert stale["properties"] == {
+        "objectType": "annotation",
+        "name": "2",
+        "metadata": {"Status": "stale"},
+        "measurements": {},
+    }
+    assert shape(whole["geometry"]).bounds == (0, 0, 946, 802)
+    assert read_outlines(path)[0].geometry.equals(HOLED)
+    assert {each["properties"]["objectType"] for each in nuclei} == {"detection"}
+    outlines = [shape(each["geometry"]) for each in nuclei]
+    assert len(outlines) == opinion.n_nuclei
+    assert shapely.is_valid(outlines).all()
+    areas = [each["properties"]["measurements"]["Area µm^2"] for each in nuclei]
+    assert shapely.area(outlines).sum() / 16 == pytest.approx(sum(areas), rel=0.1)
+
+    write_nuclei(review, tmp_path / "nuclei.csv")
+    centres = np.array([(row["x"], row["y"]) for row in table(tmp_path / "nuclei.csv")], float)
+    np.testing.assert_allclose(shapely.get_coordinates(shapely.centroid(outlines)), centres, atol=1)
+    red = picture.pixels[..., 0]
+    assert red[*centres.astype(int).T[::-1]].mean() < red.mean() - 40
+
+
+def test_the_table_keeps_text_as_text_and_gives_no_stale_class(review, tmp_path):
+    write_regions(review, tmp_path / "a.csv")
+    first, stale, whole = table(tmp_path / "a.csv")
+    assert (first["region"], first["comment"]) == ("1 =A1", "'@é\nnext")
+    assert first["second_model"] == "breast-ms-rgcn"
+    assert (stale["status"], stale["prediction"], stale["p_Benign"]) == ("stale", "", "")
+    assert (whole["region"], whole["status"]) == ("3 Whole image", "not classified")
+
+
+def test_the_report_is_one_inert_page(review, tmp_path):
+    write_report(review, tmp_path / "a.html")
+    text = (tmp_path / "a.html").read_text("utf-8")
+    page = BeautifulSoup(text, "html.parser")
+    assert not page.find_all(["script", "i", "link", "a"])
+    for words in ("<script>x</script>", "research use only", "MS-RGCN", "atypia", "left out"):
+        assert words in page.get_text()
+    assert "P-77" not in page.get_text()
+    sources = re.findall(r'(?:src|href)="([^"]*)"', text)
+    images = [
+        from_jpeg(np.frombuffer(base64.b64decode(s.split(",")[1]), np.uint8)) for s in sources
+    ]
+    assert images[0].shape == (802, 946, 3)
+    assert len(images) > 4

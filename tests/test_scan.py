@@ -1,0 +1,96 @@
+import csv
+
+import numpy as np
+import pytest
+import shapely
+from made_slides import write_huge, write_ome
+from PIL import Image
+from typer.testing import CliRunner
+
+import napari_hact
+from napari_hact.analysis.colouring import suspicion_map
+from napari_hact.analysis.opinion import ModelNote
+from napari_hact.analysis.scan import Scan, Window
+from napari_hact.cli import app
+from napari_hact.exchange.outlines import read_outlines
+from napari_hact.images.reading import read_picture
+from napari_hact.runtime.errors import CancelledError
+
+
+@pytest.fixture(scope="module")
+def slide(data, tmp_path_factory):
+    """Four windows by two: normal tissue, invasive carcinoma, and glass."""
+    pixels = np.full((2000, 4000, 3), 244, np.uint8)
+    pixels[:1000, :1000] = read_picture(data / "bach/Normal/n011.jpg").pixels[:1000, :1000]
+    pixels[1000:, 3000:] = read_picture(data / "bach/Invasive/iv011.jpg").pixels[:1000, :1000]
+    return write_ome(tmp_path_factory.mktemp("scan") / "slide.ome.tif", pixels)
+
+
+def test_the_command_maps_the_slide_and_ranks_the_carcinoma_first(slide, home, tmp_path):
+    done = CliRunner().invoke(app, ["scan", str(slide), "--out", str(tmp_path)])
+    assert done.exit_code == 0
+    with (tmp_path / "windows.csv").open(encoding="utf-8") as file:
+        ranked = {row["rank"]: row for row in csv.DictReader(file) if row["prediction"]}
+    assert {rank: (row["x"], row["y"], row["prediction"]) for rank, row in ranked.items()} == {
+        "1": ("3000", "1000", "Invasive"),
+        "2": ("0", "0", "Normal"),
+    }
+    top = read_outlines(tmp_path / "windows.geojson")[0].geometry
+    assert top.equals(shapely.box(3000, 1000, 4000, 2000))
+    alone = napari_hact.classify(slide, outline=top)
+    assert float(ranked["1"]["p_Invasive"]) == pytest.approx(alone.probabilities["Invasive"])
+    plain, painted = read_picture(slide).overview, np.array(Image.open(tmp_path / "suspicion.png"))
+    change = np.abs(painted - plain.astype(int)).mean(axis=2)
+    assert change[256:, 768:].mean() > 30 > 3 > change[:256, :768].mean()
+
+
+def test_a_stopped_scan_resumes_even_from_a_torn_journal(slide, home, model):
+    def stop_at_the_third(stage, _):
+        if stage.startswith("Window 3"):
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        napari_hact.scan(slide, model=model, progress=stop_at_the_third)
+    (journal,) = (home / "cache/scans").iterdir()
+    journal.write_bytes(journal.read_bytes()[:-9])
+    stages = []
+    scan = napari_hact.scan(slide, model=model, progress=lambda stage, _: stages.append(stage))
+    assert stages[1].startswith("Window 2 of")
+    assert scan.is_complete
+    assert [each.prediction for each in scan.top_windows()] == ["Invasive", "Normal"]
+    assert napari_hact.scan(slide, model=model, progress=stop_at_the_third) == scan
+
+
+def test_a_speck_of_tissue_is_found_on_a_huge_slide(skin, model, home, tmp_path):
+    scan = napari_hact.scan(write_huge(tmp_path / "a.tif", skin, 71_680, 30_720), model=model)
+    assert sum(each.tissue_mm2 or 0 for each in scan.windows) == pytest.approx(0.047, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("classes", "ordered", "suspicion"),
+    [(("Low", "High"), True, 0.8), (("Tumour", "benign"), False, 0.2), (("A", "B"), False, None)],
+)
+def test_suspicion_needs_an_order_or_a_harmless_class(classes, ordered, suspicion, model):
+    note = ModelNote.of(model.card).model_copy(
+        update={"classes": dict(zip(classes, classes, strict=True)), "ordered": ordered}
+    )
+    facts = {
+        "probabilities": dict(zip(classes, (0.2, 0.8), strict=True)),
+        "message": "",
+        "n_nuclei": 1,
+    }
+    sure, strange = (
+        Window(status=status, row=0, column=column, tissue_mm2=1, **facts)
+        for column, status in ((0, "ok"), (2, "unfamiliar"))
+    )
+    scan = Scan(
+        model=note,
+        pixel_size=(1, 1),
+        box=(0, 0, 9, 3),
+        grid=(1, 3),
+        planned=2,
+        windows=(sure, strange),
+    )
+    assert (scan.suspicion(sure), scan.suspicion(strange)) == (suspicion, None)
+    assert scan.top_windows() == [sure]
+    assert suspicion_map(scan)[0, 2, 3] > 0
