@@ -16,6 +16,15 @@ contributions:
     - id: napari-hact.sample
       title: Open the sample
       python_name: napari_hact.viewer.opening:sample_layers
+    - id: napari-hact.read
+      title: Open a slide
+      python_name: napari_hact.viewer.opening:reader_for
+  readers:
+    - command: napari-hact.read
+      accepts_directories: false
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.btf", "*.tf8", "*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif",
+         "*.vms", "*.vmu", "*.svslide", "*.czi", "*.avs", "*.dcm"]
   widgets:
     - command: napari-hact.review
       display_name: Review

@@ -36,12 +36,3 @@ TOGGLES = (
     TISSUE_GRAPH,
     MULTISCALE_GRAPH,
 )
-
-# Clear through teal to yellow: it rises in lightness, and none of it occurs in H&E.
-HEAT = (
-    (0.0, 0.45, 0.6, 0.0),
-    (0.0, 0.55, 0.65, 0.25),
-    (0.1, 0.75, 0.55, 0.7),
-    (0.6, 0.92, 0.2, 0.95),
-    (1.0, 0.95, 0.0, 1.0),
-)

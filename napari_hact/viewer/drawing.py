@@ -1,28 +1,23 @@
 """Results as plain layer data. This runs in the worker."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import cv2
 import numpy as np
 
-from napari_hact.images.grids import Floats, Labels, resize, shape_at
+from napari_hact.analysis.colouring import HEAT, HEAT_OPACITY, attention_heat, ranked_heat
+from napari_hact.analysis.findings import Findings
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import Graph, LinkedGraphs
+from napari_hact.images.grids import RGB, Floats, resize
 from napari_hact.images.region import Region
 from napari_hact.viewer import catalogue
 from napari_hact.viewer.catalogue import Toggle
 from napari_hact.viewer.placement import grid_to_image, micrometres_to_image, transformed
 
-if TYPE_CHECKING:
-    from napari_hact.entities.segmentation import Segmentation
-    from napari_hact.graphs.multiscale import TileGrid
-    from napari_hact.graphs.structure import Graph, Hierarchy
-    from napari_hact.models.evidence import Evidence
-
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
 _BLUE, _SKY, _NAVY = "#0057e7", "#40d8ff", "#002b49"
-_ATTENTION_MPP = 4.0
 SELECTION = "Selected region"
 
 
@@ -34,10 +29,11 @@ class Drawing:
     data: Any
     to_image: Floats
     style: dict[str, Any]
+    is_correctable: bool = False
 
 
-def normalised(region: Region, image: Region) -> list[Drawing]:
-    return [_raster(catalogue.NORMALISED, "image", image.pixels.copy(), region, rgb=True)]
+def normalised(region: Region, pixels: RGB) -> list[Drawing]:
+    return [_raster(catalogue.NORMALISED, "image", pixels, region, rgb=True)]
 
 
 def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
@@ -48,7 +44,7 @@ def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:
     return [_outlines(catalogue.REGIONS, found, region, _NAVY)]
 
 
-def graphs(region: Region, hierarchy: Hierarchy) -> list[Drawing]:
+def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
     cells, tissue, assigned = hierarchy.cells, hierarchy.tissue, hierarchy.assignment >= 0
     links = cells.positions_um[assigned], tissue.positions_um[hierarchy.assignment[assigned]]
     return [
@@ -58,20 +54,21 @@ def graphs(region: Region, hierarchy: Hierarchy) -> list[Drawing]:
     ]
 
 
-def evidence(
-    region: Region, found: Segmentation, regions: Segmentation, values: Evidence
-) -> list[Drawing]:
+def evidence(findings: Findings, name: str) -> list[Drawing]:
+    region, values = findings.region, findings.evidence[name]
+    if findings.nuclei is None or findings.regions is None:
+        return []
+    heats = (
+        ranked_heat(findings.regions.labels, values.regions),
+        ranked_heat(findings.nuclei.labels, values.nuclei),
+    )
     return [
-        _heatmap(catalogue.EVIDENCE, _painted(regions.labels, values.regions), region, 0.55),
-        _heatmap(catalogue.NUCLEAR_EVIDENCE, _painted(found.labels, values.nuclei), region, 1.0),
+        _heatmap(catalogue.EVIDENCE, heats[0], region, HEAT_OPACITY),
+        _heatmap(catalogue.NUCLEAR_EVIDENCE, heats[1], region, 1.0),
     ]
 
 
 def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawing]:
-    shape = shape_at(region.size_um, _ATTENTION_MPP)
-    heat = resize(_painted(tiles.labels, attention / attention.max()), shape)
-    heat = cv2.GaussianBlur(heat, (0, 0), 0.3 * tiles.tile_um / _ATTENTION_MPP)
-    heat = cv2.convertScaleAbs(heat, alpha=255 / heat.max()) * region.inside(shape)
     # A tile's three magnifications share one place, so they are fanned out around it.
     fan = np.array([(-1.0, 0.2), (0.9, -1.0), (0.3, 1.0)]) * tiles.tile_um / 8
     places = (tiles.graph.positions_um[:, None] + fan).reshape(-1, 2)
@@ -81,26 +78,28 @@ def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawi
     colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]].tolist()
     starts, ends = places[edges[:, edges[0] < edges[1]]]
     return [
-        _heatmap(catalogue.ATTENTION, heat, region, 0.55),
+        _heatmap(
+            catalogue.ATTENTION, attention_heat(region, tiles, attention), region, HEAT_OPACITY
+        ),
         _lines(catalogue.MULTISCALE_GRAPH, starts, ends, region, colours, width_um=1.6),
     ]
 
 
-def selection(
-    region: Region, found: Segmentation, regions: Segmentation, hierarchy: Hierarchy, index: int
-) -> Drawing:
+def selection(findings: Findings, index: int) -> list[Drawing]:
     """One tissue region, veiled in blue, with its nuclei in yellow."""
+    region, found, regions, hierarchy = (
+        findings.region,
+        findings.nuclei,
+        findings.regions,
+        findings.graphs,
+    )
+    if found is None or regions is None or hierarchy is None:
+        return []
     shape = found.labels.shape[0], found.labels.shape[1]
     marks = resize((regions.labels == index + 1).view(np.uint8), shape)
     marks[np.append(False, hierarchy.assignment == index)[found.labels]] = 2
     style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}, "opacity": 0.9}
-    return Drawing(SELECTION, None, "labels", marks, grid_to_image(region, shape), style)
-
-
-def _painted(labels: Labels, values: Floats) -> Any:
-    """Colour by rank: by value, a uniform lesion is painted over and one outlier hides the rest."""
-    rank = np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
-    return np.append(0, np.round(255 * (values > 0) * rank**3)).astype(np.uint8)[labels]
+    return [Drawing(SELECTION, None, "labels", marks, grid_to_image(region, shape), style)]
 
 
 def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) -> Drawing:
@@ -108,7 +107,7 @@ def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) 
 
 
 def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float) -> Drawing:
-    colormap = {"colors": catalogue.HEAT, "name": "evidence"}
+    colormap = {"colors": HEAT, "name": "evidence"}
     style = {"colormap": colormap, "contrast_limits": (0, 255), "opacity": opacity, "rgb": False}
     return _raster(toggle, "image", heat, region, **style)
 

@@ -5,18 +5,21 @@ from pathlib import Path
 import napari
 from qtpy.QtCore import QCoreApplication
 
-from napari_hact.viewer.opening import image_layer, sample_layers
+from napari_hact.runtime.errors import InputError
 
 
-def launch(image: Path | None, *, sample: bool) -> None:
-    layers = (sample_layers() if sample else []) + ([image_layer(image)] if image else [])
+def launch(path: Path | None, *, sample: bool) -> None:
+    if path and not path.exists():
+        raise InputError(f"There is no {path}.")
     viewer = napari.Viewer()
-    frame, _ = viewer.window.add_plugin_dock_widget("napari-hact", "Review")
+    frame, dock = viewer.window.add_plugin_dock_widget("napari-hact", "Review")
     window = frame.window()
     # Resizing acts at once, so the image is fitted to the canvas that it will have.
     window.resize(window.screen().availableSize())
     window.showMaximized()
     QCoreApplication.processEvents()
-    for pixels, options, _ in layers:
-        viewer.add_image(pixels, **options)
+    if sample:
+        viewer.open_sample("napari-hact", "skin")
+    if path:
+        dock.open(path)
     napari.run()

@@ -1,30 +1,55 @@
-"""Image files as napari layers."""
+"""Images and slides as napari layers."""
 
+from collections.abc import Callable
+from math import ceil, prod
 from pathlib import Path
 from typing import Any
 
-from napari_hact.images.reading import read_picture
+import napari
+import numpy as np
+
+from napari_hact.images.grids import resize
+from napari_hact.images.limits import MAX_PIXELS
+from napari_hact.images.picture import Picture
+from napari_hact.images.reading import is_slide, read_picture
 from napari_hact.runtime.bundled import SAMPLE
+from napari_hact.runtime.errors import InputError
 
 LayerData = tuple[Any, dict[str, Any], str]
 
 NOTE = "napari-hact note"
 SOURCE = "napari-hact source"
+PICTURE = "napari-hact picture"
 PATIENT = "napari-hact patient"
+OUTLINE = "napari-hact outline"
 PIXEL_SIZE_FROM_FILE = "napari-hact pixel size from file"
+
+_SMALLEST_LEVEL = 1024
+# Graphics cards show a larger layer shrunk, and misplace what lies on it.
+_LARGEST_TEXTURE = 8192
+
+
+def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """napari's hook. Ordinary TIFFs are left to its own reader."""
+    return _read_for_napari if isinstance(path, str) and is_slide(Path(path)) else None
 
 
 def image_layer(path: Path) -> LayerData:
     picture = read_picture(path)
-    options: dict[str, Any] = {
+    is_pyramid = is_slide(path) or max(picture.shape) > _LARGEST_TEXTURE
+    levels = _levels(picture, path) if is_pyramid else [picture.pixels]
+    picture.fingerprint  # noqa: B018  Here, and not later in the main thread.
+    metadata = {SOURCE: str(path.resolve()), PICTURE: picture}
+    options = {
         "name": path.stem,
         "rgb": True,
-        "metadata": {SOURCE: str(path.resolve())},
+        "multiscale": len(levels) > 1,
+        "contrast_limits": (0, 255),
+        "metadata": metadata | {PIXEL_SIZE_FROM_FILE: picture.pixel_size},
     }
     if picture.pixel_size:
         options |= {"scale": picture.pixel_size, "units": ("µm", "µm")}
-        options["metadata"][PIXEL_SIZE_FROM_FILE] = picture.pixel_size
-    return picture.pixels, options, "image"
+    return levels if levels[1:] else np.asarray(levels[0]), options, "image"
 
 
 def sample_layers() -> list[LayerData]:
@@ -32,3 +57,24 @@ def sample_layers() -> list[LayerData]:
     options["name"] = "Skin sample (CMU-1)"
     options["metadata"][NOTE] = "This is skin: a breast model's class means nothing."
     return [(pixels, options, kind)]
+
+
+def _read_for_napari(path: str) -> list[LayerData]:
+    layer = image_layer(Path(path))
+    if "units" in layer[1] and (viewer := napari.current_viewer()):
+        viewer.canvas.overlays.scale_bar.visible = True
+    return [layer]
+
+
+def _levels(picture: Picture, path: Path) -> list[Any]:
+    """napari reads the last level whole at every change, so smaller ones are added in memory."""
+    levels = [picture.pixels, *picture.coarser]
+    if prod(levels[-1].shape[:2]) > MAX_PIXELS:
+        raise InputError(
+            f"{path.name} has no pyramid level under {MAX_PIXELS:,} pixels, so it cannot be shown. "
+            "Save it with a pyramid. The command line can read it as it is."
+        )
+    while max(levels[-1].shape[:2]) > _SMALLEST_LEVEL:
+        height, width = levels[-1].shape[:2]
+        levels.append(resize(np.asarray(levels[-1]), (ceil(height / 2), ceil(width / 2))))
+    return levels

@@ -3,33 +3,42 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, QTimer, Signal
 
+from napari_hact.analysis.findings import Findings
 from napari_hact.viewer.catalogue import EVIDENCE, TOGGLES, Toggle
 from napari_hact.viewer.drawing import Drawing
-from napari_hact.viewer.placement import placement
+from napari_hact.viewer.placement import RANK, follow, insert_above, on_move, placement
 
 _OVERLAY = "napari-hact overlay"
-_MOVES = "scale", "translate", "rotate", "shear", "affine", "units"
 
 
-def is_overlay(layer: Layer) -> bool:
-    return _OVERLAY in layer.metadata
+class Subject(NamedTuple):
+    """What the overlays show, for the pointer to look things up in."""
+
+    image: Image
+    findings: Findings
+    evidence_for: str | None = None
 
 
 class Overlays(QObject):
     """Adds one layer for each turn of the event loop, so the window stays alive."""
 
     changed = Signal()
+    claimed = Signal()
+    """They were cleared, for a new owner or for none."""
+    corrected = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = viewer
         self._image: Image | None = None
+        self.owner: object = None
+        self.subject: Subject | None = None
         self._shown = {EVIDENCE}
         self._opacity = 1.0
         self._steps: deque[Callable[[], None]] = deque()
@@ -44,19 +53,20 @@ class Overlays(QObject):
         return not self._steps
 
     def layers(self, toggle: Toggle | None = None) -> list[Layer]:
-        ours = filter(is_overlay, self._viewer.layers)
+        ours = (layer for layer in self._viewer.layers if _OVERLAY in layer.metadata)
         return [layer for layer in ours if toggle in (None, layer.metadata[_OVERLAY]["toggle"])]
 
     def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
         """Add layers, each in place of the one that has its name."""
         self._image = image
-        for move in _MOVES:
-            getattr(image.events, move).connect(self._follow_image)
+        on_move(image, self._follow_image)
         self._queue(partial(self._add, drawing) for drawing in drawings)
 
-    def clear(self) -> None:
+    def claim(self, owner: object) -> None:
+        self.owner, self.subject = owner, None
         self._steps.clear()
         self._queue([self._remove_all])
+        self.claimed.emit()
 
     def erase(self, name: str) -> None:
         self._queue([partial(self._remove_named, name)])
@@ -98,17 +108,16 @@ class Overlays(QObject):
             "name": drawing.name,
             "visible": drawing.toggle is None or drawing.toggle in self._shown,
             "opacity": min(1.0, opacity * self._opacity),
-            "metadata": {_OVERLAY: record | {"opacity": opacity, "rank": rank}},
+            "metadata": {_OVERLAY: record | {"opacity": opacity}},
         }
         layer = Layer.create(drawing.data, style, drawing.kind)
         if isinstance(layer, Labels):
             layer.contour = contour
-            layer.events.paint.connect(self._hand_over)
+            # Undoing sends no paint event.
+            for event in (layer.events.paint, layer.events.set_data)[: 1 + drawing.is_correctable]:
+                event.connect(self._on_correction if drawing.is_correctable else self._hand_over)
         layer.events.visible.connect(self._on_visibility)
-        above = [other for other in self.layers() if other.metadata[_OVERLAY]["rank"] > rank]
-        active = layers.selection.active
-        layers.insert(layers.index(above[0]) if above else len(layers), layer)
-        layers.selection.active = active or self._image
+        insert_above(self._viewer, self._image, layer, rank)
 
     def _remove_all(self) -> None:
         # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
@@ -126,25 +135,28 @@ class Overlays(QObject):
         """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
         self._viewer.window._qt_viewer.canvas.native.makeCurrent()
 
+    def _on_correction(self, _: Any) -> None:
+        self.corrected.emit()
+
     def _hand_over(self, event: Any) -> None:
         """A layer that the user has painted on is theirs, and is never replaced."""
         if record := event.source.metadata.pop(_OVERLAY, None):
+            del event.source.metadata[RANK]
             event.source.name = f"{record['name']} (edited)"
             self.changed.emit()
 
     def _follow_image(self, _: Any) -> None:
         for layer in self.layers():
-            for name, value in placement(self._image, layer.metadata[_OVERLAY]["to_image"]).items():
-                setattr(layer, name, value)
+            follow(self._image, layer, layer.metadata[_OVERLAY]["to_image"])
 
     def _on_visibility(self, event: Any) -> None:
         layer = event.source
-        if is_overlay(layer) and (toggle := layer.metadata[_OVERLAY]["toggle"]):
+        if _OVERLAY in layer.metadata and (toggle := layer.metadata[_OVERLAY]["toggle"]):
             self._shown = self._shown | {toggle} if layer.visible else self._shown - {toggle}
             self.changed.emit()
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self._image:
             self._image = None
-            self.clear()
+            self.claim(None)
         self.changed.emit()

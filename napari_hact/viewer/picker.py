@@ -1,22 +1,27 @@
 """Choosing the image, and showing or asking for its pixel size."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QLineEdit, QWidget
+from qtpy.QtWidgets import QFormLayout, QLineEdit, QWidget
 
+from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.images.limits import check_mpp
+from napari_hact.images.picture import Extent, PixelSize
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.runtime.errors import InputError
-from napari_hact.viewer.opening import NOTE, LayerData, image_layer
-from napari_hact.viewer.overlays import is_overlay
+from napari_hact.viewer.dialogs import ask_to_open
+from napari_hact.viewer.opening import NOTE, PICTURE, LayerData, image_layer
+from napari_hact.viewer.placement import RANK, fly_to
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.source import TYPED_MPP, pixel_size_of
+from napari_hact.viewer.source import extent_of, layer_pixel_size, pixel_size_of, set_typed_mpp
 from napari_hact.viewer.widgets import AMBER, button, choice, row, say, text_label
-from napari_hact.viewer.worker import Runner
+from napari_hact.viewer.worker import FILES, Runner
 
 _PRESETS = {"20x": 0.5, "40x": 0.25}
 
@@ -25,9 +30,11 @@ class ImagePicker(QWidget):
     changed = Signal()
     """Another image or another pixel size."""
 
-    def __init__(self, session: Session, runner: Runner) -> None:
+    def __init__(self, session: Session, open_file: Callable[[Path], None] | None = None) -> None:
+        """With `open_file`, the Open button also takes saved reviews."""
         super().__init__()
-        self._session, self._runner = session, runner
+        self._session, self._open_file = session, open_file
+        self.runner = Runner(self, FILES)
         self._images: list[Image] = []
         self._chosen: tuple[Image | None, Any] = None, None
         self.images = choice("The image to analyse.")
@@ -43,7 +50,7 @@ class ImagePicker(QWidget):
             )
             for name, mpp in _PRESETS.items()
         }
-        opener = button("Open…", "Open a PNG, JPEG, TIFF or OME-TIFF image.", self._ask_for_file)
+        opener = button("Open…", "Open an image, a slide or a saved review.", self._ask_for_file)
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
         self.form.setVerticalSpacing(4)
@@ -67,13 +74,27 @@ class ImagePicker(QWidget):
         index = self.images.currentIndex()
         return self._images[index] if 0 <= index < len(self._images) else None
 
-    def open(self, path: Path) -> None:
-        self._runner.start(lambda _: [image_layer(path)], self._add_image)
+    def open(self, *paths: Path) -> None:
+        self.runner.start(lambda _: map(image_layer, paths), self.add)
+
+    def add(self, layer: LayerData) -> Image:
+        image = self._session.viewer.add_image(layer[0], **layer[1])
+        self._fit(image)
+        return image
+
+    def whole_extent(self) -> Extent:
+        """With any pixel size that was typed but not yet entered."""
+        if not self.take_typed_mpp():
+            raise InputError("Correct the pixel size first.")
+        return extent_of(self._session.viewer, self.image, None)
 
     def set_mpp(self, mpp: float | None) -> None:
-        if self.image is not None:
-            self.image.metadata[TYPED_MPP] = mpp
+        if (image := self.image) is not None:
+            scale = tuple(image.scale)
+            set_typed_mpp(image, mpp)
             self._session.pixel_size_changed.emit()
+            if tuple(image.scale) != scale:
+                self._fit(image)
 
     def take_typed_mpp(self) -> bool:
         """Adopt what was typed, and say whether the field now holds something usable."""
@@ -90,26 +111,29 @@ class ImagePicker(QWidget):
         return True
 
     def _ask_for_file(self) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
-        name, _ = QFileDialog.getOpenFileName(self, "Open an H&E image", "", f"Images ({patterns})")
-        if name:
-            self.open(Path(name))
+        suffixes = (*IMAGE_SUFFIXES, REVIEW_SUFFIX) if self._open_file else IMAGE_SUFFIXES
+        if path := ask_to_open(self, "Open an H&E image", suffixes):
+            (self._open_file or self.open)(path)
 
-    def _add_image(self, layer: LayerData) -> None:
-        self._session.viewer.add_image(layer[0], **layer[1])
-        self._session.viewer.reset_view()
+    def _fit(self, image: Image) -> None:
+        """Other images may be far larger."""
+        fly_to(self._session.viewer, image, (0, 0, *image.level_shapes[0][:-3:-1]), share=0.97)
 
     def _bring_to_front(self) -> None:
         """Other images would hide the one that the answer is about."""
         layers, image = self._session.viewer.layers, self.image
         if image is not None:
             image.visible = True
-            if any(layers.index(other) > layers.index(image) for other in self._images):
-                layers.move(layers.index(image), len(layers))
+            highest = max(map(layers.index, self._images))
+            if highest > layers.index(image):
+                layers.move(layers.index(image), highest + 1)
+            self._fit(image)
 
     def _list_images(self, _: Any = None) -> None:
         layers = self._session.viewer.layers
-        images = [layer for layer in layers if isinstance(layer, Image) and not is_overlay(layer)]
+        images = [
+            layer for layer in layers if isinstance(layer, Image) and RANK not in layer.metadata
+        ]
         added = [image for image in images if image not in self._images]
         preferred = [image for image in added if image.rgb or image.source.path]
         chosen = (preferred or [self.image] * (self.image in images) or images or [None])[-1]
@@ -124,6 +148,15 @@ class ImagePicker(QWidget):
         self.images.blockSignals(False)
         self._show_image()
 
+    def _present(self, image: Image, size: PixelSize | None) -> None:
+        shown = layer_pixel_size(image)
+        is_true = bool(size and shown and np.allclose(size, shown))
+        self._session.viewer.canvas.overlays.scale_bar.visible = is_true
+        # Another case would show around this one, as if it were part of it.
+        for other in self._images if image is not self._chosen[0] else ():
+            if PICTURE in other.metadata:
+                other.visible = other is image
+
     def _show_image(self) -> None:
         image = self.image
         size, origin = (None, "") if image is None else pixel_size_of(image)
@@ -133,5 +166,7 @@ class ImagePicker(QWidget):
         self.origin.setStyleSheet(f"color: {AMBER};" if missing else "")
         say(self.note, "" if image is None else image.metadata.get(NOTE, ""))
         if self._chosen != (image, size):
+            if image is not None:
+                self._present(image, size)
             self._chosen = image, size
             self.changed.emit()

@@ -1,12 +1,17 @@
 """Where layers lie in napari's world, and putting overlays exactly on an image."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from napari.layers import Layer
+from napari.viewer import ViewerModel
 
 from napari_hact.images.grids import Floats, pixel_size
 from napari_hact.images.region import Region
+
+RANK = "napari-hact rank"
+"""Marks the layers that the plugin has drawn on an image."""
 
 
 def to_world(layer: Layer) -> Floats:
@@ -45,3 +50,41 @@ def placement(image: Layer, to_image: Floats) -> dict[str, Any]:
     affine[:2, :2] = matrix[:2, :2] / scale
     translate = np.linalg.solve(affine[:2, :2], matrix[:2, 2])
     return {"scale": scale, "translate": translate, "affine": affine, "units": image.units[-2:]}
+
+
+def follow(image: Layer, layer: Layer, to_image: Floats) -> None:
+    for name, value in placement(image, to_image).items():
+        setattr(layer, name, value)
+
+
+def on_move(image: Layer, call: Callable[[Any], None]) -> None:
+    for move in ("scale", "translate", "rotate", "shear", "affine", "units"):
+        getattr(image.events, move).connect(call)
+
+
+def insert_above(viewer: ViewerModel, image: Layer, layer: Layer, rank: int) -> None:
+    """Keep the plugin's layers in the order of their ranks, and the user's layer selected."""
+    layers, layer.metadata[RANK] = viewer.layers, rank
+    higher = [
+        index
+        for index, other in enumerate(layers)
+        if index > layers.index(image) and other.metadata.get(RANK, rank) > rank
+    ]
+    active = layers.selection.active
+    layers.insert(higher[0] if higher else len(layers), layer)
+    layers.selection.active = active or image
+
+
+def fly_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: float = 0.8) -> None:
+    """Fill most of the canvas with the left, top, right and bottom given in the image's pixels."""
+    left, top, right, bottom = bounds
+    corners = np.array([(top, left), (top, right), (bottom, left), (bottom, right)]) - 0.5
+    world = transformed(to_world(image), corners)
+    viewer.scene.camera.center = tuple(world.mean(axis=0))
+    fitting = np.divide(viewer.canvas.size, np.ptp(world, axis=0).clip(min=1e-9))
+    viewer.scene.camera.zoom = share * fitting.min()
+
+
+def pixel_at(image: Layer, world: Sequence[float]) -> Floats:
+    """The (x, y) pixels of the image at a place in the world."""
+    return transformed(np.linalg.inv(to_world(image)), np.array(world[-2:]))[::-1] + 0.5

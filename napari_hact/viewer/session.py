@@ -1,10 +1,9 @@
-"""What the docks of one viewer share."""
+"""What the docks of one viewer share. It outlives them, so closing one loses nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -12,31 +11,23 @@ from napari.layers import Image, Labels
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.images.grids import values_at
+from napari_hact.analysis.strokes import outline_of
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
-from napari_hact.viewer import drawing
+from napari_hact.viewer.desk import Desk
 from napari_hact.viewer.overlays import Overlays
-from napari_hact.viewer.placement import micrometres_to_image, to_world, transformed
-from napari_hact.viewer.source import labels_snapshot, snapshot
+from napari_hact.viewer.pointer import Pointer
+from napari_hact.viewer.region_layer import RegionLayer
+from napari_hact.viewer.result_layers import ResultLayers
+from napari_hact.viewer.scan_layer import ScanLayer
+from napari_hact.viewer.shapes import foreign_layers, foreign_strokes
+from napari_hact.viewer.source import extent_of, labels_snapshot
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages
-    from napari_hact.entities.segmentation import Segmentation
-    from napari_hact.graphs.structure import Hierarchy
 
-_CLICK_PIXELS = 4
 _sessions: WeakValueDictionary[int, Session] = WeakValueDictionary()
-
-
-@dataclass(frozen=True, eq=False)
-class Clickable:
-    """The graphs on show, whose tissue regions answer to a click."""
-
-    image: Image
-    region: Region
-    nuclei: Segmentation
-    regions: Segmentation
-    hierarchy: Hierarchy
 
 
 def session_of(viewer: ViewerModel) -> Session:
@@ -49,8 +40,6 @@ def session_of(viewer: ViewerModel) -> Session:
 
 
 class Session(QObject):
-    superseded = Signal()
-    """A dock is about to draw something new, so what any dock has shown no longer holds."""
     pixel_size_changed = Signal()
     training_set_changed = Signal(object)
     model_trained = Signal(str)
@@ -58,35 +47,46 @@ class Session(QObject):
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer = viewer
-        self.overlays = Overlays(viewer)
+        self.desk, self.overlays = Desk(viewer), Overlays(viewer)
+        self.outlines, self.scan = RegionLayer(viewer, self.desk), ScanLayer(viewer, self.desk)
+        self.results = ResultLayers(self.desk, self.overlays)
+        self.pointer = Pointer(viewer, self.desk, self.overlays)
+        # Through its callbacks, the viewer keeps the session for as long as it lives itself.
+        viewer.mouse_drag_callbacks.append(self._on_press)
+        viewer.mouse_move_callbacks.append(self.pointer.on_move)
         self.own_nuclei: Labels | None = None
         self.own_regions: Labels | None = None
-        self.clickable: Clickable | None = None
-        self._selected: int | None = None
         self._stages: Stages | None = None
-        viewer.mouse_drag_callbacks.append(self._on_mouse)
+        self.desk.opened.connect(self.pixel_size_changed)
 
-    def reset(self) -> None:
-        self.clickable = self._selected = None
-        self.superseded.emit()
-        self.overlays.clear()
+    @property
+    def settled(self) -> bool:
+        return self.outlines.settled and self.overlays.settled and not self.results.runner.busy
 
-    def begin(self, image: Image | None) -> Callable[[], Stages]:
-        """Take snapshots and clear the old results. The worker calls what is returned."""
-        source = snapshot(self.viewer, image)
+    def chosen_extent(self, image: Image | None) -> Extent:
+        """The selected or last shape of the user's own layer, the chosen region, or everything."""
+        region = self.desk.current if image is self.desk.image else None
+        outline = region.outline if region else None
+        for layer in foreign_layers(self.viewer, image)[:1] if image else ():
+            strokes = foreign_strokes(layer, image)
+            selected = [strokes[index] for index in layer.selected_data if index in strokes]
+            outline = outline_of(selected or list(strokes.values())[-1:])
+        return extent_of(self.viewer, image, outline)
+
+    def stages_maker(self, image: Image) -> Callable[[Region], Stages]:
+        """Take snapshots of the user's own labels. The worker calls what is returned."""
         nuclei, regions = (
             labels_snapshot(self.viewer, layer, image) if layer in self.viewer.layers else None
             for layer in (self.own_nuclei, self.own_regions)
         )
-        self.reset()
 
-        def stages() -> Stages:
+        def stages(region: Region) -> Stages:
             from napari_hact.analysis.stages import Stages
-            from napari_hact.entities.segmentation import Segmentation
 
-            region = source.region()
-            if self._stages is None or not _same(self._stages.region, region):
+            kept = self._stages and self._stages.region
+            if not (kept and kept.lies_as(region) and np.array_equal(kept.pixels, region.pixels)):
                 self._stages = Stages(region)
+            assert self._stages is not None
             self._stages.own_nuclei, self._stages.own_regions = (
                 Segmentation.from_labels(own.over(region), region) if own else None
                 for own in (nuclei, regions)
@@ -95,34 +95,5 @@ class Session(QObject):
 
         return stages
 
-    def select_at(self, world: tuple[float, ...]) -> None:
-        """Light up the tissue region at a place, or put it out if it is lit."""
-        shown = self.clickable
-        if shown is None or shown.image not in self.viewer.layers:
-            return
-        region = shown.region
-        to_um = np.linalg.inv(to_world(shown.image) @ micrometres_to_image(region))
-        point = transformed(to_um, np.array([world[-2:]]))
-        within = ((point >= 0) & (point < region.size_um)).all()
-        index = int(values_at(shown.regions.labels, region.size_um, point)[0]) - 1 if within else -1
-        self._selected = None if index in (-1, self._selected) else index
-        if self._selected is None:
-            self.overlays.erase(drawing.SELECTION)
-        else:
-            lit = drawing.selection(region, shown.nuclei, shown.regions, shown.hierarchy, index)
-            self.overlays.draw(shown.image, [lit])
-
-    def _on_mouse(self, viewer: ViewerModel, event: Any) -> Any:
-        active, pressed_at = viewer.layers.selection.active, np.array(event.pos)
-        if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
-            return
-        yield
-        while event.type == "mouse_move":
-            yield
-        if np.abs(np.array(event.pos) - pressed_at).max() <= _CLICK_PIXELS:
-            self.select_at(event.position)
-
-
-def _same(first: Region, second: Region) -> bool:
-    places = ((region.size_um, region.origin, region.outline) for region in (first, second))
-    return next(places) == next(places) and np.array_equal(first.pixels, second.pixels)
+    def _on_press(self, viewer: ViewerModel, event: object) -> Iterator[None]:
+        yield from self.pointer.on_press(viewer, event)

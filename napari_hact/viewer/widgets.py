@@ -1,9 +1,11 @@
 """Small parts that the docks share."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QColor, QIcon, QKeySequence, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
     QDockWidget,
@@ -11,17 +13,24 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLineEdit,
+    QListWidget,
     QMainWindow,
+    QMenu,
     QMessageBox,
     QProgressBar,
     QPushButton,
     QScrollArea,
+    QShortcut,
     QSizePolicy,
+    QTabBar,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
-from napari_hact.viewer.worker import Runner
+from napari_hact.analysis.colouring import HEAT
+from napari_hact.runtime.errors import HactError, describe
+from napari_hact.viewer.worker import Runner, soon
 
 AMBER, SKY = "#e69f00", "#56b4e9"
 _OURS = "napari-hact dock"
@@ -57,6 +66,70 @@ def main_button(text: str, tip: str, action: Callable[[], object]) -> QPushButto
     return made
 
 
+def menu_button(text: str, tip: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip)
+    made.setMenu(QMenu(made))
+    for title, action in actions.items():
+        made.menu().addAction(title).triggered.connect(lambda _=False, action=action: action())
+    return made
+
+
+def shortcut(owner: QWidget, key: str, action: Callable[[], object]) -> None:
+    """It works while `owner` is on show."""
+    QShortcut(QKeySequence(key), owner).activated.connect(action)
+
+
+def short_list(tip: str, lines: int) -> QListWidget:
+    made = QListWidget()
+    made.setToolTip(tip)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    made.setFixedHeight(19 * lines + 4)
+    made.setStyleSheet("QListWidget::item { height: 19px; padding: 0; }")
+    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return made
+
+
+def swatch(colour: str) -> QIcon:
+    square = QPixmap(10, 10)
+    square.fill(QColor(colour))
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)
+    return icon
+
+
+def colour_key(colours: Mapping[str, str]) -> str:
+    """As markup."""
+    return " ".join(
+        f"<span style='color: {colour}'>■</span>&nbsp;{html.escape(name).replace(' ', '&nbsp;')}"
+        for name, colour in colours.items()
+    )
+
+
+def heat_ramp(tip: str) -> QLabel:
+    stops = ", ".join(
+        f"stop: {index / (len(HEAT) - 1)} rgba{tuple(round(255 * value) for value in colour)}"
+        for index, colour in enumerate(HEAT)
+    )
+    ramp = QLabel()
+    ramp.setToolTip(tip)
+    ramp.setFixedSize(70, 10)
+    ramp.setStyleSheet(
+        f"QLabel {{ background: qlineargradient(x1: 0, y1: 0, x2: 1, y2: 0, {stops}); }}"
+    )
+    return ramp
+
+
+@contextmanager
+def reporting(complain: Callable[[str], None]) -> Iterator[None]:
+    """Show why an action failed, and no earlier complaint if it did not."""
+    complain("")
+    try:
+        yield
+    except (HactError, OSError) as error:
+        complain(describe(error))
+
+
 def field(tip: str, placeholder: str) -> QLineEdit:
     made = QLineEdit()
     made.setToolTip(tip)
@@ -66,7 +139,7 @@ def field(tip: str, placeholder: str) -> QLineEdit:
 
 def plain_tip(text: str) -> str:
     """Qt takes a tooltip that looks like markup for markup."""
-    return f"<p>{html.escape(text)}</p>"
+    return "<p>" + html.escape(text).replace("\n", "<br>") + "</p>"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -99,7 +172,7 @@ def choice(tip: str) -> QComboBox:
     return made
 
 
-def row(*widgets: QWidget, stretch: int = 0) -> QWidget:
+def row(*widgets: QWidget, stretch: int | None = 0) -> QWidget:
     made = QWidget()
     layout = QHBoxLayout(made)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -109,15 +182,27 @@ def row(*widgets: QWidget, stretch: int = 0) -> QWidget:
     return made
 
 
+def fill(owner: QWidget, *widgets: QWidget, spacing: int = 4) -> None:
+    layout = QVBoxLayout(owner)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(spacing)
+    layout.setAlignment(Qt.AlignmentFlag.AlignTop)
+    for widget in widgets:
+        layout.addWidget(widget)
+
+
+def column(*widgets: QWidget) -> QWidget:
+    made = QWidget()
+    fill(made, *widgets)
+    return made
+
+
 def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     """Stack widgets in a column that scrolls on a small screen."""
     content = QWidget()
-    column = QVBoxLayout(content)
-    column.setContentsMargins(6, 2, 6, 2)
-    column.setSpacing(5)
-    for widget in widgets:
-        column.addWidget(widget)
-    column.addStretch()
+    fill(content, *widgets)
+    content.layout().setContentsMargins(6, 2, 6, 2)
+    content.layout().addStretch()
     scroller = QScrollArea()
     scroller.setWidget(content)
     scroller.setWidgetResizable(True)
@@ -144,14 +229,35 @@ def share_a_tab(dock: QWidget) -> None:
                 return
 
     dock.setProperty(_OURS, True)
-    timer = QTimer(dock)
-    timer.setSingleShot(True)
-    timer.timeout.connect(tabify)
-    timer.start(0)
+    soon(dock, tabify).start()
+
+
+class Pages(QWidget):
+    """Tabs that are only as tall as the page on show."""
+
+    def __init__(self, pages: Mapping[str, QWidget]) -> None:
+        super().__init__()
+        self._pages, self.tabs = list(pages.values()), QTabBar()
+        for title in pages:
+            self.tabs.addTab(title)
+        for arrow in self.tabs.findChildren(QToolButton):
+            arrow.setToolTip("More tabs.")
+        fill(self, self.tabs, *self._pages)
+        self.tabs.currentChanged.connect(self._show)
+        self._show(0)
+
+    def turn_to(self, page: QWidget) -> None:
+        self.tabs.setCurrentIndex(self._pages.index(page))
+
+    def _show(self, index: int) -> None:
+        for number, page in enumerate(self._pages):
+            page.setVisible(number == index)
 
 
 class Activity(QWidget):
     """A runner's progress with a Cancel button, and what went wrong, if anything did."""
+
+    cleared = Signal()
 
     def __init__(self, runner: Runner) -> None:
         super().__init__()
@@ -159,10 +265,7 @@ class Activity(QWidget):
         self.cancel = button("Cancel", "Stop the work in progress.", runner.cancel)
         self.problem = text_label(f"color: {AMBER};")
         self._running = row(self.bar, self.cancel)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._running)
-        layout.addWidget(self.problem)
+        fill(self, self._running, self.problem)
         runner.progressed.connect(self._show_progress)
         runner.busy_changed.connect(self._show_busy)
         runner.failed.connect(self.complain)
@@ -171,6 +274,16 @@ class Activity(QWidget):
 
     def complain(self, message: str) -> None:
         say(self.problem, message)
+        if not message:
+            self.cleared.emit()
+
+    def complain_also(self, message: str) -> None:
+        """Beside the first complaint and the one before."""
+        earlier = self.problem.text().splitlines()
+        self.complain("\n".join([*earlier[:1], *earlier[1:][-1:], message]))
+
+    def reporting(self) -> AbstractContextManager[None]:
+        return reporting(self.complain)
 
     def _show_busy(self, busy: bool) -> None:
         self._running.setVisible(busy)

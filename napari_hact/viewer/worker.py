@@ -1,20 +1,22 @@
-"""The one thread that runs the networks, and how docks hear from it."""
+"""The threads that do the long work, and how docks hear from them."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from qtpy.QtCore import QCoreApplication, QObject, Qt, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 
 from napari_hact.runtime.errors import CancelledError, HactError, describe
 from napari_hact.runtime.progress import Progress
 
 Work = Callable[[Progress], Iterable[Any]]
-"""Runs in the worker, so it must touch no layer and no widget."""
+"""Runs in a worker, so it must touch no layer and no widget."""
 
-_thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact")
+NETWORKS = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact networks")
+"""The one owner of torch."""
+FILES = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact files")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +26,21 @@ class _Job:
 
 
 class Runner(QObject):
-    """Runs one job at a time. Nothing more is heard of a job that is cancelled or superseded."""
+    """Runs one job at a time. Nothing more is heard of a job that is cancelled or superseded.
+
+    A thread's jobs take turns at each result, so a scan does not hold up a click.
+    """
 
     progressed = Signal(str, float)
     failed = Signal(str)
     busy_changed = Signal(bool)
     _posted = Signal(object, object)
 
-    def __init__(self, owner: QObject) -> None:
+    def __init__(self, owner: QObject, thread: ThreadPoolExecutor = NETWORKS) -> None:
         # It has no Qt parent, so that it outlives a dock that is closed while a job runs.
         super().__init__()
         self._job: _Job | None = None
+        self._thread = thread
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         owner.destroyed.connect(self._abandon)
         QCoreApplication.instance().aboutToQuit.connect(self._abandon)
@@ -46,7 +52,7 @@ class Runner(QObject):
     def start(self, work: Work, on_result: Callable[[Any], None]) -> None:
         """Call `on_result` in the main thread with each thing that `work` yields."""
         self._job = _Job(work, on_result)
-        _thread.submit(self._run, self._job)
+        self._thread.submit(self._advance, self._steps(self._job))
         self.busy_changed.emit(True)
 
     def cancel(self) -> None:
@@ -56,7 +62,11 @@ class Runner(QObject):
     def _abandon(self) -> None:
         self._job = None
 
-    def _run(self, job: _Job) -> None:
+    def _advance(self, steps: Iterator[bool]) -> None:
+        if next(steps, False):
+            self._thread.submit(self._advance, steps)
+
+    def _steps(self, job: _Job) -> Iterator[bool]:
         def post(call: Callable[..., None], *arguments: Any) -> None:
             if job is not self._job:
                 raise CancelledError
@@ -69,10 +79,11 @@ class Runner(QObject):
             progress("Starting", 0.0)
             for result in job.work(progress):
                 post(job.on_result, result)
+                yield True
         except CancelledError:
             return
         except Exception as error:
-            if not isinstance(error, HactError):
+            if not isinstance(error, HactError | OSError):
                 logging.getLogger(__name__).exception("A job failed")
             post(self.failed.emit, describe(error))
         post(self.cancel)
@@ -80,3 +91,12 @@ class Runner(QObject):
     def _deliver(self, job: _Job, call: Callable[[], None]) -> None:
         if job is self._job:
             call()
+
+
+def soon(owner: QObject, call: Callable[[], None], milliseconds: int = 0) -> QTimer:
+    """A timer that makes one call however often it is started, outside napari's own handlers."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(call)
+    return timer

@@ -50,6 +50,13 @@ def test_a_reference_image_changes_the_colours(viewer, dock, run, skin, tmp_path
     assert viewer.layers["Normalised"].data.mean() > standard + 20
 
 
+def test_a_layer_that_the_user_painted_on_is_kept(viewer, run):
+    run(Stage.NUCLEI)
+    viewer.layers["Nuclei"].paint((5, 5), 9999)
+    run(Stage.NUCLEI)
+    assert viewer.layers["Nuclei (edited)"].data[5, 5] == 9999 != viewer.layers["Nuclei"].data[5, 5]
+
+
 def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, settle):
     marks = np.zeros((60, 60), np.uint16)
     marks[10:13, 20:23], marks[40:43, 50:53] = 500, 7
@@ -66,7 +73,7 @@ def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, 
     assert "2 nuclei · 1 regions" in dock.summary.text()
 
     review = open_dock("Review")
-    review.classify()
+    review.classifier.classify()
     settle(review)
-    assert review.verdict.analysis.n_nuclei == 2
+    assert review.verdict.opinion.n_nuclei == 2
     assert "your own nuclei" in review.verdict.facts.text()

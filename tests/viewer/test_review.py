@@ -6,6 +6,7 @@ from napari.utils.interactions import mouse_press_callbacks, mouse_release_callb
 from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox, QShortcut
 
+from napari_hact.analysis.opinion import ModelNote
 from napari_hact.images.grids import values_at
 from napari_hact.viewer import catalogue
 
@@ -13,26 +14,6 @@ OVERLAYS = {toggle.name for toggle in catalogue.TOGGLES} | {
     "Cell graph nodes",
     "Tissue graph nodes",
 }
-
-
-@pytest.fixture
-def dock(open_dock):
-    return open_dock("Review")
-
-
-@pytest.fixture
-def classify(dock, click, settle):
-    def run():
-        click(dock.classify_button)
-        settle(dock)
-        return dock.verdict.analysis
-
-    return run
-
-
-@pytest.fixture
-def image(viewer, skin):
-    return viewer.add_image(skin, name="skin", scale=(0.5, 0.5), units="µm")
 
 
 def names(viewer):
@@ -101,24 +82,22 @@ def test_overlays_sit_exactly_on_the_image(place, viewer, dock, skin, classify):
     ],
 )
 def test_a_drawn_region_is_what_is_classified(
-    kind, vertices, area_px, viewer, dock, image, classify, click
+    kind, vertices, area_px, viewer, dock, image, classify, draw
 ):
-    click(dock.outline.polygon)
-    viewer.layers["Outline"].add(np.array(vertices), shape_type=kind)
-    assert dock.classify_button.text() == "Classify region"
+    draw(vertices, kind)
+    assert dock.classifier.button.text() == "Classify region 1"
     assert classify().tissue_mm2 == pytest.approx(area_px * 0.25e-6, rel=0.05)
     assert corners(viewer.layers["Nuclei"])[0] == pytest.approx(image.data_to_world((99.5, 49.5)))
-    click(dock.outline.whole)
-    assert dock.classify_button.text() == "Classify image"
+    dock.outline.choose_whole()
+    assert dock.classifier.button.text() == "Classify image"
 
 
 def test_an_outline_does_not_carry_over_to_the_next_image(
-    viewer, dock, image, skin, classify, click
+    viewer, dock, image, skin, classify, draw
 ):
-    click(dock.outline.rectangle)
-    viewer.layers["Outline"].add(np.array([(0, 0), (200, 200)]), shape_type="rectangle")
+    draw([(0, 0), (200, 200)])
     viewer.add_image(skin[::-1], name="next", scale=(0.5, 0.5), units="µm")
-    assert dock.classify_button.text() == "Classify image"
+    assert dock.classifier.button.text() == "Classify image"
     assert classify().tissue_mm2 == pytest.approx(0.0474, rel=0.02)
 
 
@@ -140,9 +119,10 @@ def test_toggles_shortcuts_and_a_second_click(viewer, dock, image, classify):
 
 
 def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, settle):
-    analysis = classify()
-    region = np.bincount(analysis.hierarchy.assignment).argmax()
-    place_um = analysis.hierarchy.tissue.positions_um[region]
+    classify()
+    analysis = dock.session.results.findings
+    region = np.bincount(analysis.graphs.assignment).argmax()
+    place_um = analysis.graphs.tissue.positions_um[region]
     assert (
         values_at(analysis.regions.labels, analysis.regions.size_um, place_um[None]) == region + 1
     )
@@ -160,13 +140,14 @@ def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, s
 
     click_there()
     lit = np.unique(analysis.nuclei.labels[viewer.layers["Selected region"].data == 2])
-    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.hierarchy.assignment == region))
+    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.graphs.assignment == region))
     click_there()
     assert "Selected region" not in names(viewer)
 
 
 def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classify, settle, click):
-    analysis = classify()
+    classify()
+    analysis = dock.session.results.findings
     before, panel = viewer.layers["Evidence"].data, dock.evidence
     shares = [np.mean(each.regions > 0) for each in analysis.evidence.values()]
     shares[panel.classes.currentIndex()] = 0
@@ -177,7 +158,7 @@ def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classi
     click(panel.thumbnails[0])
     top = analysis.evidence[panel.classes.currentData()].regions.argmax()
     assert viewer.scene.camera.center[-2:] == pytest.approx(
-        analysis.hierarchy.tissue.positions_um[top] - 0.25
+        analysis.graphs.tissue.positions_um[top] - 0.25
     )
 
 
@@ -186,7 +167,7 @@ def test_an_interrupted_run_shows_nothing(interruption, viewer, dock, image, cli
     with qtbot.waitSignal(
         dock.runner.progressed, timeout=60_000, check_params_cb=lambda _, done: done > 0
     ):
-        click(dock.classify_button)
+        click(dock.classifier.button)
     {
         "cancel": lambda: click(dock.activity.cancel),
         "delete the image": lambda: viewer.layers.remove(image),
@@ -195,20 +176,20 @@ def test_an_interrupted_run_shows_nothing(interruption, viewer, dock, image, cli
     assert not dock.runner.busy
     dock.runner.start(lambda _: [], print)  # It waits for the worker to be free.
     settle(dock)
-    assert dock.verdict.analysis is None
+    assert dock.verdict.opinion is None
     assert names(viewer) <= {"skin"}
 
 
 def test_clicking_twice_and_closing_the_dock_mid_run(
     viewer, dock, image, click, classify, open_dock, settle, qtbot
 ):
-    click(dock.classify_button)
+    click(dock.classifier.button)
     assert classify().prediction
-    click(dock.classify_button)
+    click(dock.classifier.button)
     viewer.window.remove_dock_widget(dock)
     dock.deleteLater()
     reopened = open_dock("Review")
-    click(reopened.classify_button)
+    click(reopened.classifier.button)
     settle(reopened)
     assert names(viewer) == OVERLAYS | {"skin"}
 
@@ -222,11 +203,30 @@ def test_replacing_the_image_at_once_does_not_crash_the_canvas(viewer, skin, cla
     assert names(viewer) == OVERLAYS | {"skin"}
 
 
-def test_a_layer_that_the_user_painted_on_is_kept(viewer, image, classify):
+@pytest.mark.parametrize(
+    ("status", "headline", "line"),
+    [
+        ("ok", "Benign", "Second opinion, MS-RGCN: disagrees and says Invasive carcinoma (70%)"),
+        ("unfamiliar", "Unfamiliar tissue", ""),
+    ],
+)
+def test_doubt_and_disagreement_are_spelt_out(status, headline, line, dock, image, classify):
     classify()
-    viewer.layers["Nuclei"].paint((5, 5), 9999)
-    classify()
-    assert viewer.layers["Nuclei (edited)"].data[5, 5] == 9999 != viewer.layers["Nuclei"].data[5, 5]
+    region = dock.session.desk.current
+    opinions = tuple(
+        each.model_copy(
+            update={
+                "status": status,
+                "probabilities": {
+                    name: 0.7 if name == said else 0.1 for name in each.probabilities
+                },
+            }
+        )
+        for each, said in zip(region.result.opinions, ("Benign", "Invasive"), strict=True)
+    )
+    result = region.result.model_copy(update={"opinions": opinions})
+    dock.session.desk.edit_region(region.id, result=result)
+    assert (dock.verdict.headline.text(), dock.verdict.second_opinion.text()) == (headline, line)
 
 
 def test_glass_is_refused_without_layers(viewer, dock, classify):
@@ -266,7 +266,8 @@ def test_typing_a_pixel_size(viewer, dock, skin, qtbot, classify):
     assert "between" in dock.picker.note.text()
     dock.picker.mpp.clear()
     qtbot.keyClicks(dock.picker.mpp, "0,5")
-    assert classify().signals.mpp == 0.5
+    classify()
+    assert dock.session.desk.current.result.pixel_size == (0.5, 0.5)
 
 
 def test_opening_files_from_the_dock(viewer, dock, skin, settle, tmp_path):
@@ -289,7 +290,7 @@ def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, 
     assert all(fact in box.text() for fact in ("Balanced accuracy: 0.", "BACH", "Non-commercial"))
     box.close()
     assert classify().prediction
-    assert dock.verdict.analysis.card == model.card
+    assert dock.verdict.opinion.model == ModelNote.of(model.card)
 
 
 def test_every_control_has_a_tooltip(dock):

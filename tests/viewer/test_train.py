@@ -27,7 +27,7 @@ def add(viewer, review, click, qtbot):
         viewer.add_image(pixels, name=f"slide of {patient}", scale=(0.5, 0.5), units="µm")
         if outline:
             viewer.add_shapes([outline], shape_type="polygon", scale=(0.5, 0.5), units="µm")
-        review.labelling.label.setEditText(label)
+        review.diagnosis.label.setEditText(label)
         qtbot.keyClicks(review.labelling.patient, patient)
         click(review.labelling.add)
         qtbot.waitUntil(review.labelling.add.isEnabled, timeout=60_000)
@@ -67,9 +67,9 @@ def test_from_labelling_to_using_the_new_model(
     qtbot.waitUntil(
         lambda: review.model.models.currentText() == "Skin 1 (HACT-Net)", timeout=60_000
     )
-    click(review.classify_button)
+    click(review.classifier.button)
     settle(review)
-    assert list(review.verdict.analysis.probabilities) == ["Crowded", "Sparse"]
+    assert list(review.verdict.opinion.probabilities) == ["Crowded", "Sparse"]
     assert review.verdict.second_opinion.text() == ""
 
     restarted = ReviewDock(viewer)
@@ -87,8 +87,9 @@ def test_from_labelling_to_using_the_new_model(
 def test_a_region_can_be_opened_relabelled_and_removed(viewer, train, add, skin, click, qtbot):
     assert "Kept as <b>A" in add(skin, "<b>A", "p", [(49.5, 49.5), (349.5, 49.5), (49.5, 349.5)])
     regions = train.data.regions
+    viewer.layers.clear()
     regions.itemDoubleClicked.emit(regions.item(0))
-    qtbot.waitUntil(lambda: "Labelled outline" in viewer.layers, timeout=60_000)
+    qtbot.waitUntil(lambda: "Regions" in viewer.layers, timeout=60_000)
     assert viewer.layers[-2].data.shape == (300, 300, 3)
     regions.selectAll()
     train.data.label.setEditText("B")
@@ -126,7 +127,7 @@ def test_a_tree_can_be_asked_one_question(viewer, review, tree, skin, click, qtb
     review.model.choose_folder(str(tree.folder))
     qtbot.waitUntil(review.model.questions.isVisible, timeout=60_000)
     review.model.questions.setCurrentText("ADH, FEA against DCIS")
-    click(review.classify_button)
+    click(review.classifier.button)
     settle(review)
-    assert list(review.verdict.analysis.probabilities) == ["ADH+FEA", "DCIS"]
+    assert list(review.verdict.opinion.probabilities) == ["ADH+FEA", "DCIS"]
     assert "Evidence" in viewer.layers

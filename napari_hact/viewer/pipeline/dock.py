@@ -12,12 +12,12 @@ from qtpy.QtWidgets import QWidget
 from napari_hact.entities.nuclei import NucleiSettings
 from napari_hact.entities.tissue_regions import RegionSettings
 from napari_hact.graphs.structure import CellGraphSettings
-from napari_hact.runtime.errors import HactError
 from napari_hact.viewer import catalogue
-from napari_hact.viewer.overlays import is_overlay
+from napari_hact.viewer.overlays import Subject
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
-from napari_hact.viewer.session import Clickable, session_of
+from napari_hact.viewer.placement import RANK
+from napari_hact.viewer.session import session_of
 from napari_hact.viewer.widgets import Activity, fill_with_column, say, share_a_tab, text_label
 from napari_hact.viewer.worker import Runner
 
@@ -45,7 +45,7 @@ class PipelineDock(QWidget):
         super().__init__()
         self.session = session_of(viewer)
         self.runner = Runner(self)
-        self.picker = ImagePicker(self.session, self.runner)
+        self.picker = ImagePicker(self.session)
         self.activity = Activity(self.runner)
         self.summary = text_label()
         self.method = ComboBox(
@@ -81,10 +81,11 @@ class PipelineDock(QWidget):
 
         share_a_tab(self)
         self._share_labels()
-        self.session.superseded.connect(self._forget)
+        self.session.overlays.claimed.connect(self._forget)
+        self.picker.runner.failed.connect(self.activity.complain)
         self.session.overlays.changed.connect(self._list_labels)
         self.session.viewer.layers.events.inserted.connect(self._list_labels)
-        self.picker.changed.connect(self.session.reset)
+        self.picker.changed.connect(self._withdraw)
 
     def settings(self) -> dict[str, dict[str, Any]]:
         groups: dict[str, dict[str, Any]] = {"stain": {"method": self.method.value}}
@@ -94,24 +95,25 @@ class PipelineDock(QWidget):
 
     def run(self, stage: Stage, *_: Any) -> None:
         image, reference = self.picker.image, self.reference.line_edit.value.strip()
-        try:
-            if not self.picker.take_typed_mpp():
-                return
-            prepare = self.session.begin(image)
-        except HactError as error:
-            self.activity.complain(str(error))
-            return
-        path = Path(reference) if reference else None
-        work = partial(run_stage, stage, self.settings(), path, prepare)
-        self.runner.start(work, partial(self._show, image, stage))
+        with self.activity.reporting():
+            self.picker.whole_extent()
+            extent, maker = self.session.chosen_extent(image), self.session.stages_maker(image)
+            self.session.overlays.claim(self)
+            path = Path(reference) if reference else None
+            work = partial(run_stage, stage, self.settings(), path, lambda: maker(extent.read()))
+            self.runner.start(work, partial(self._show, image, stage))
 
     def _show(self, image: Image, stage: Stage, outcome: Outcome) -> None:
         for toggle in catalogue.TOGGLES:
             if toggle is not catalogue.EVIDENCE:
                 self.session.overlays.set_shown(toggle, toggle in _STAGES[stage][2])
         self.session.overlays.draw(image, outcome.drawings)
-        self.session.clickable = Clickable(image, *outcome.graphs) if outcome.graphs else None
+        self.session.overlays.subject = Subject(image, outcome.findings)
         say(self.summary, outcome.summary)
+
+    def _withdraw(self) -> None:
+        if self.session.overlays.owner is self:
+            self.session.overlays.claim(None)
 
     def _forget(self) -> None:
         self.runner.cancel()
@@ -120,7 +122,7 @@ class PipelineDock(QWidget):
     def _labels_choice(self, label: str) -> ComboBox:
         def choices(_: ComboBox) -> list[tuple[str, Any]]:
             layers = (each for each in self.session.viewer.layers if isinstance(each, Labels))
-            return [("Automatic", ""), *((x.name, x) for x in layers if not is_overlay(x))]
+            return [("Automatic", ""), *((x.name, x) for x in layers if RANK not in x.metadata)]
 
         made = ComboBox(label=label, choices=choices, tooltip="Or a Labels layer of your own.")
         made.changed.connect(self._share_labels)

@@ -8,11 +8,11 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_hact.entities.segmentation import Segmentation
+import numpy as np
+
+from napari_hact.analysis.findings import Findings
 from napari_hact.entities.stain import reference_stains
-from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.reading import read_picture
-from napari_hact.images.region import Region
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer import drawing
 from napari_hact.viewer.drawing import Drawing
@@ -32,7 +32,7 @@ class Stage(IntEnum):
 class Outcome:
     summary: str
     drawings: list[Drawing]
-    graphs: tuple[Region, Segmentation, Segmentation, Hierarchy] | None = None
+    findings: Findings
 
 
 def run_stage(
@@ -50,11 +50,13 @@ def run_stage(
     region = stages.region
     progress("Normalising the stain", 0)
     if reference is not None:
-        stain = chosen["stain"]
-        stain["target"] = reference_stains(read_picture(reference).pixels, stain["method"])
+        stain, picture = chosen["stain"], read_picture(reference)
+        pixels = picture.pixels if isinstance(picture.pixels, np.ndarray) else picture.overview
+        stain["target"] = reference_stains(pixels, stain["method"])
     settings = Preprocessing.model_validate(chosen)
-    drawings = drawing.normalised(region, stages.normalised(settings.stain))
-    facts, graphs = [f"{stages.tissue_mm2():.2g} mm² of tissue"], None
+    drawings = drawing.normalised(region, stages.normalised(settings.stain).pixels.copy())
+    facts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
+    nuclei = regions = hierarchy = None
     if stage in (Stage.NUCLEI, Stage.GRAPHS):
         network = load_model().nuclei
         nuclei = stages.nuclei(settings, network, progress)
@@ -71,5 +73,4 @@ def run_stage(
         drawings += drawing.graphs(region, hierarchy)
         facts.append(f"{hierarchy.cells.edges.shape[1]:,} cell edges")
         facts.append(f"{hierarchy.tissue.edges.shape[1]:,} tissue edges")
-        graphs = region, nuclei, regions, hierarchy
-    yield Outcome(" · ".join(facts), drawings, graphs)
+    yield Outcome(" · ".join(facts), drawings, Findings(region, None, nuclei, regions, hierarchy))

@@ -1,105 +1,99 @@
-"""One click from an image to a class."""
+"""One click from an image to a class, and the rest of a case's review."""
 
-from functools import partial
+from pathlib import Path
 
 import napari
-from napari.layers import Image
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QShortcut, QWidget
+from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_hact.runtime.errors import HactError
+from napari_hact.exchange.outlines import OUTLINE_SUFFIXES
+from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.viewer.picker import ImagePicker
-from napari_hact.viewer.review import jobs
+from napari_hact.viewer.review.classifying import ClassifyPanel
+from napari_hact.viewer.review.correcting import CorrectionTools
+from napari_hact.viewer.review.diagnosis import Diagnosis
+from napari_hact.viewer.review.drops import Drops
 from napari_hact.viewer.review.evidence import EvidencePanel
+from napari_hact.viewer.review.files import FileButtons
 from napari_hact.viewer.review.labelling import Labelling
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.review.outline import OutlineTools
+from napari_hact.viewer.review.region_list import RegionList
+from napari_hact.viewer.review.reopening import Reopening
+from napari_hact.viewer.review.scanning import ScanPanel
 from napari_hact.viewer.review.toggles import Toggles
 from napari_hact.viewer.review.verdict import Verdict
-from napari_hact.viewer.session import Clickable, session_of
-from napari_hact.viewer.widgets import (
-    Activity,
-    fill_with_column,
-    main_button,
-    share_a_tab,
-    text_label,
-)
-from napari_hact.viewer.worker import Runner
-
-_CLASSIFY_KEY = "Ctrl+Return"
+from napari_hact.viewer.review.worklist import Worklist
+from napari_hact.viewer.session import session_of
+from napari_hact.viewer.widgets import Pages, column, fill_with_column, share_a_tab
 
 
 class ReviewDock(QWidget):
     def __init__(self, viewer: "napari.viewer.Viewer") -> None:
         super().__init__()
-        self.session = session_of(viewer)
-        self.runner = Runner(self)
-        self.picker = ImagePicker(self.session, self.runner)
-        self.model = ModelChoice()
-        self.outline = OutlineTools(self.session.viewer, self.picker)
-        self.classify_button = main_button(
-            "", f"Classify the outlined region, or else the image. ({_CLASSIFY_KEY})", self.classify
-        )
-        self.activity = Activity(self.runner)
-        self.verdict = Verdict()
-        self.toggles = Toggles(self.session.overlays)
-        self.evidence = EvidencePanel(self.session)
-        self.labelling = Labelling(self.session, self.picker, self.outline)
-        notice = text_label("color: gray;")
-        notice.setText("For research use only. Not a medical device.")
-
+        session = self.session = session_of(viewer)
+        self.picker, self.model = ImagePicker(session, self.open), ModelChoice()
         self.picker.form.insertRow(2, "Model", self.model)
-        self.picker.form.insertRow(3, "Outline", self.outline)
-        parts = self.picker, self.classify_button, self.activity, self.verdict, self.toggles
-        fill_with_column(self, *parts, self.evidence, self.labelling, notice)
+        self.classifier = ClassifyPanel(session, self.picker, self.model)
+        self.runner, self.activity = self.classifier.runner, self.classifier.activity
+        complain = self.activity.complain
+        self.outline = OutlineTools(session, complain)
+        self.regions, self.verdict = RegionList(session), Verdict(session.desk, self.model)
+        self.toggles, self.evidence = Toggles(session.overlays, self), EvidencePanel(session)
+        self.diagnosis, self.corrections = Diagnosis(session.desk), CorrectionTools(session)
+        self.labelling = Labelling(session, self.picker, self.diagnosis)
+        self.scan = ScanPanel(session, self.picker, self.model)
+        self.worklist = Worklist(session, self.picker, complain)
+        self.files = FileButtons(session, complain)
+        self.reopening = Reopening(session, self.picker, complain)
+
+        self.pages = Pages(
+            {
+                "Evidence": column(self.toggles, self.evidence),
+                "Your opinion": column(self.diagnosis, self.corrections, self.labelling),
+                "Scan": self.scan,
+                "Worklist": self.worklist,
+            }
+        )
+        content = QWidget()
+        upper = self.picker, self.outline, self.classifier, self.regions, self.verdict
+        fill_with_column(content, *upper, self.pages)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 2)
+        layout.setSpacing(2)
+        layout.addWidget(content, 1)
+        layout.addWidget(self.files)
         share_a_tab(self)
 
-        QShortcut(QKeySequence(_CLASSIFY_KEY), self).activated.connect(self.classify)
-        self.model.loader.failed.connect(self.activity.complain)
-        self.model.described.connect(lambda card: self.labelling.offer(card.classes))
-        self.session.model_trained.connect(self.model.choose_folder)
-        self.model.lister.failed.connect(self.activity.complain)
-        self.outline.changed.connect(self._name_the_target)
-        self.session.superseded.connect(self._forget)
-        self.picker.changed.connect(self._withdraw)
-        self.model.changed.connect(self._withdraw)
-        self._name_the_target()
+        self.drops = Drops(self, session.viewer, self.open)
+        for source in (self.model.loader, self.model.lister, self.picker.runner, session.desk):
+            source.failed.connect(complain)
+        self.model.described.connect(lambda note: self.diagnosis.offer(note.classes))
+        session.model_trained.connect(self.model.choose_folder)
+        self.classifier.scan_asked.connect(self._scan_instead)
+        self.picker.changed.connect(self._take_up_image)
+        self._take_up_image()
 
-    def classify(self) -> None:
-        image = self.picker.image
-        self.outline.finish()
-        try:
-            if not self.picker.take_typed_mpp():
-                return
-            prepare = self.session.begin(image)
-        except HactError as error:
-            self.activity.complain(str(error))
-            return
-        work = partial(jobs.classify, self.model.name, self.model.question, prepare)
-        self.runner.start(work, partial(self._show, image))
-
-    def _show(self, image: Image, answer: jobs.Answer) -> None:
-        analysis = answer.analysis
-        if answer.is_second_opinion:
-            self.verdict.show_second_opinion(analysis)
-        else:
-            self.verdict.show_answer(answer)
-        if analysis.nuclei is not None and analysis.regions is not None and analysis.hierarchy:
-            self.evidence.show_answer(image, answer)
-            self.session.clickable = Clickable(
-                image, answer.region, analysis.nuclei, analysis.regions, analysis.hierarchy
-            )
-        self.session.overlays.draw(image, answer.drawings)
-
-    def _name_the_target(self) -> None:
-        self.classify_button.setText(f"Classify {'region' if self.outline.drawn else 'image'}")
-
-    def _withdraw(self) -> None:
-        """An answer must not stand beside an image, pixel size or model that did not give it."""
+    def open(self, *paths: Path) -> None:
+        """Open images, a saved review, outlines, or a folder as the worklist."""
         self.activity.complain("")
-        self.session.reset()
+        images = []
+        for path in paths:
+            if path.is_dir():
+                self.pages.turn_to(self.worklist)
+                self.worklist.open_folder(path)
+            elif path.suffix.lower() == REVIEW_SUFFIX:
+                self.reopening.open(path)
+            elif path.suffix.lower() in OUTLINE_SUFFIXES:
+                self.outline.import_file(path)
+            else:
+                images.append(path)
+        if images:
+            self.picker.open(*images)
 
-    def _forget(self) -> None:
-        self.runner.cancel()
-        self.verdict.clear()
-        self.evidence.clear()
+    def _take_up_image(self) -> None:
+        self.activity.complain("")
+        self.session.desk.open(self.picker.image)
+
+    def _scan_instead(self, is_whole: bool) -> None:
+        self.pages.turn_to(self.scan)
+        self.scan.start(is_whole=is_whole)

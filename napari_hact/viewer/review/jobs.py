@@ -1,33 +1,21 @@
-"""What the Review dock has the worker do. Torch is first imported here, off the main thread."""
+"""What the Review dock has the networks' thread do. Torch is first imported there."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from napari_hact.analysis.review import Result, ReviewedRegion
+from napari_hact.analysis.scan import Scan
+from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part
-from napari_hact.viewer import drawing
-from napari_hact.viewer.drawing import Drawing
 
 if TYPE_CHECKING:
-    from napari_hact.analysis.result import Analysis
     from napari_hact.analysis.stages import Stages
     from napari_hact.models.card import ModelCard
     from napari_hact.models.model import Model
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    analysis: Analysis
-    region: Region
-    drawings: list[Drawing]
-    seconds: float
-    device: str
-    own_labels: list[str]
-    is_second_opinion: bool
 
 
 def load(names: tuple[str, ...]) -> Iterator[tuple[str, Model]]:
@@ -44,51 +32,38 @@ def list_models() -> Iterator[dict[str, ModelCard]]:
 
 
 def classify(
-    name: str, question: int | None, prepare: Callable[[], Stages], progress: Progress
-) -> Iterator[Answer]:
-    """Yield the model's answer, and then a second opinion if another model can give one."""
-    from napari_hact.analysis.pipeline import analyse
+    name: str,
+    question: int | None,
+    regions: Sequence[ReviewedRegion],
+    whole: Extent,
+    stages_for: Callable[[Region], Stages],
+    progress: Progress,
+) -> Iterator[tuple[ReviewedRegion, Result | InputError]]:
+    """Yield each region's result, and again with a second opinion if another model gives one."""
+    from napari_hact.analysis.reviewing import results
     from napari_hact.models.library import second_opinion
     from napari_hact.models.model import load_model
 
-    started, stages = time.perf_counter(), prepare()
-    own = {"nuclei": stages.own_nuclei, "tissue regions": stages.own_regions}
+    other = second_opinion(name, load_model(name).card)
+    models = [_model(each, question) for each in (name, other) if each]
+    for done, region in enumerate(regions):
+        share = part(progress, done / len(regions), (done + 1) / len(regions))
+        try:
+            extent = whole.picture.extent(whole.pixel_size, region.outline)
+            for result in results(region, extent, models, stages_for, share):
+                yield region, result
+        except InputError as error:
+            yield region, error
 
-    def answer(model: Model, *, is_second: bool) -> Answer:
-        model = model if question is None else model.asking(question)
-        analysis = analyse(stages, model, progress=part(progress, float(is_second), 1.0))
-        return Answer(
-            analysis,
-            stages.region,
-            _drawings(stages.region, analysis, with_shared=not is_second),
-            time.perf_counter() - started,
-            model.device.type.upper(),
-            [kind for kind, labels in own.items() if labels is not None],
-            is_second,
-        )
+
+def scan(name: str, question: int | None, extent: Extent, progress: Progress) -> Iterator[Scan]:
+    from napari_hact.batch.scanning import scan_steps
+
+    return scan_steps(extent, _model(name, question), progress)
+
+
+def _model(name: str, question: int | None) -> Model:
+    from napari_hact.models.model import load_model
 
     model = load_model(name)
-    yield (first := answer(model, is_second=False))
-    if first.analysis.prediction and (other := second_opinion(name, model.card)):
-        yield answer(load_model(other), is_second=True)
-
-
-def evidence_drawings(region: Region, analysis: Analysis, name: str) -> list[Drawing]:
-    if analysis.nuclei is None or analysis.regions is None:
-        return []
-    return drawing.evidence(region, analysis.nuclei, analysis.regions, analysis.evidence[name])
-
-
-def _drawings(region: Region, analysis: Analysis, *, with_shared: bool) -> list[Drawing]:
-    if analysis.prediction is None or analysis.normalised is None or analysis.nuclei is None:
-        return []
-    drawings = evidence_drawings(region, analysis, analysis.prediction)
-    if analysis.tiles is not None and analysis.attention is not None:
-        drawings += drawing.multiscale(region, analysis.tiles, analysis.attention)
-    if with_shared:
-        drawings += drawing.normalised(region, analysis.normalised)
-        drawings += drawing.nuclei(region, analysis.nuclei)
-    if analysis.regions is not None and analysis.hierarchy is not None:
-        drawings += drawing.tissue_regions(region, analysis.regions)
-        drawings += drawing.graphs(region, analysis.hierarchy)
-    return drawings
+    return model if question is None else model.asking(question)

@@ -1,95 +1,79 @@
-"""Adding the outlined region to a training set, under the user's own label."""
+"""Adding the chosen region to a training set, under the reviewer's diagnosis."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QGridLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
-from napari_hact.runtime.errors import HactError
+from napari_hact.images.picture import Extent
 from napari_hact.runtime.files import named_folder, training_sets_folder
 from napari_hact.runtime.progress import Progress
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
-from napari_hact.viewer.opening import PATIENT, SOURCE
 from napari_hact.viewer.picker import ImagePicker
-from napari_hact.viewer.review.outline import OutlineTools
+from napari_hact.viewer.review.diagnosis import Diagnosis
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.source import Source, snapshot
-from napari_hact.viewer.widgets import button, counted, field, say, text_label, typed_choice
+from napari_hact.viewer.source import path_of
+from napari_hact.viewer.widgets import (
+    button,
+    counted,
+    field,
+    fill,
+    reporting,
+    row,
+    say,
+    text_label,
+    typed_choice,
+)
 from napari_hact.viewer.worker import Runner
 
 _FIRST_SET = "My regions"
 
 
 class Labelling(QWidget):
-    def __init__(self, session: Session, picker: ImagePicker, outline: OutlineTools) -> None:
+    def __init__(self, session: Session, picker: ImagePicker, diagnosis: Diagnosis) -> None:
         super().__init__()
-        self._session, self._picker, self._outline = session, picker, outline
+        self._session, self._desk = session, session.desk
+        self._picker, self._diagnosis = picker, diagnosis
         self.runner = Runner(self)
-        self._own_labels: dict[str, None] = {}
-        self._classes: list[str] = []
-        self.label = typed_choice(
-            "Your diagnosis: choose a class, or type any label.", "Your label"
-        )
         self.patient = field("Keeps one patient's regions on one side of a split.", "Patient")
+        self.patient.setFixedWidth(90)
         self.sets = typed_choice("The training set. Type a name to start another.", "Training set")
         self.sets.addItems([folder.name for folder in training_set_folders()] or [_FIRST_SET])
         self.sets.setCurrentIndex(self.sets.count() - 1)
         self.add = button(
-            "Add to training set", "Keep the outlined region, or else the image.", self._add
+            "Add to training set", "Keep this region under your diagnosis.", self._add
         )
         self.said = text_label()
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(4)
-        for index, widget in enumerate((self.label, self.patient, self.sets, self.add)):
-            grid.addWidget(widget, *divmod(index, 2))
-            grid.setColumnStretch(index % 2, 1)
-        grid.addWidget(self.said, 2, 0, 1, 2)
+        fill(self, row(self.patient, self.sets, self.add, stretch=1), self.said)
 
         # A second click would supersede the first before it was saved.
         self.runner.busy_changed.connect(self.add.setDisabled)
         self.runner.failed.connect(partial(say, self.said))
-        self.patient.textEdited.connect(self._keep_patient)
-        picker.changed.connect(self._follow_image)
-        self._follow_image()
+        self.patient.textEdited.connect(lambda patient: self._desk.edit(patient=patient))
+        self._desk.opened.connect(self._follow_review)
+        self._follow_review()
 
-    def offer(self, classes: Iterable[str]) -> None:
-        self._classes, typed = list(classes), self.label.currentText()
-        self.label.clear()
-        self.label.addItems(list(dict.fromkeys(self._classes) | self._own_labels))
-        self.label.setCurrentIndex(-1)
-        self.label.setEditText(typed)
-
-    def _follow_image(self) -> None:
-        image = self._picker.image
-        self.patient.setText("" if image is None else image.metadata.get(PATIENT, ""))
+    def _follow_review(self) -> None:
+        self.patient.setText(self._desk.review.patient if self._desk.copy else "")
+        self.patient.setEnabled(self._desk.copy is not None)
         say(self.said, "")
 
-    def _keep_patient(self, patient: str) -> None:
-        if self._picker.image is not None:
-            self._picker.image.metadata[PATIENT] = patient
-
     def _add(self) -> None:
-        image = self._picker.image
-        self._outline.finish()
-        try:
-            if not self._picker.take_typed_mpp():
-                return
-            source = snapshot(self._session.viewer, image)
+        desk, label = self._desk, self._diagnosis.label.currentText().strip()
+        with reporting(partial(say, self.said)):
+            self._picker.whole_extent()
+            self._session.outlines.finish()
+            extent = self._session.chosen_extent(desk.image)
             folder = named_folder(training_sets_folder(), self.sets.currentText())
-        except HactError as error:
-            say(self.said, str(error))
-            return
-        assert image is not None
-        origin = image.metadata.get(SOURCE) or image.source.path or image.name
-        label = self.label.currentText().strip()
-        work = partial(_store, source, folder, label, self.patient.text(), origin)
-        self.runner.start(work, partial(self._show_added, folder, label))
+            if desk.current and label and not desk.current.diagnosis:
+                desk.edit_region(desk.current.id, diagnosis=label)
+            origin = path_of(desk.image) or desk.review.slide.name
+            work = partial(_store, extent, folder, label, self.patient.text(), origin)
+            self.runner.start(work, partial(self._show_added, folder, label))
 
     def _show_added(self, folder: Path, label: str, labels: list[str]) -> None:
-        self._own_labels = dict.fromkeys(labels)
-        self.offer(self._classes)
+        self._diagnosis.offer(own=labels)
         if self.sets.findText(folder.name) < 0:
             self.sets.addItem(folder.name)
         total = counted(len(labels), "region")
@@ -98,11 +82,11 @@ class Labelling(QWidget):
 
 
 def _store(
-    source: Source, folder: Path, label: str, patient: str, origin: str, _: Progress
+    extent: Extent, folder: Path, label: str, patient: str, origin: str, _: Progress
 ) -> Iterator[list[str]]:
     from napari_hact.analysis.stages import Stages
 
-    stages, regions = Stages(source.region()), TrainingSet(folder)
+    stages, regions = Stages(extent.read(mpp=0)), TrainingSet(folder)
     stages.require_tissue()
     regions.add(stages.region, label, patient, origin)
     yield [entry.label for entry in regions.entries().values()]

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from napari_hact.analysis.opinion import ModelNote
 from napari_hact.runtime.bundled import BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.viewer.review import jobs
-from napari_hact.viewer.widgets import button, choice, row
+from napari_hact.viewer.widgets import button, choice, fill, row
 from napari_hact.viewer.worker import Runner
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class ModelChoice(QWidget):
     changed = Signal()
     """Another model, or another question."""
     described = Signal(object)
-    """The chosen model's card."""
+    """The chosen model's note."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,6 +32,7 @@ class ModelChoice(QWidget):
         # Holding the models keeps their networks in memory between clicks.
         self._loaded: dict[str, Model] = {}
         self.name = DEFAULT_MODEL
+        self.note: ModelNote | None = None
         self.models = choice("The model that gives the class.")
         self.models.setPlaceholderText("Loading…")
         self.models.activated.connect(self._on_chosen)
@@ -38,12 +40,9 @@ class ModelChoice(QWidget):
         self.info.setEnabled(False)
         self.questions = choice("Ask the whole tree, or just one of its questions.")
         self.questions.activated.connect(self.changed)
+        self.questions.currentIndexChanged.connect(self._take_note)
         self.questions.hide()
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        layout.addWidget(row(self.models, self.info))
-        layout.addWidget(self.questions)
+        fill(self, row(self.models, self.info), self.questions)
         self.lister.start(lambda _: jobs.list_models(), self._list)
         self.loader.start(lambda _: jobs.load(BUNDLED_MODELS), self._hold)
 
@@ -95,30 +94,29 @@ class ModelChoice(QWidget):
         for number, question in enumerate(card.questions, start=1):
             self.questions.addItem(question.title, number)
         self.questions.setVisible(bool(card.questions))
-        self.described.emit(card)
+        self._take_note()
+
+    def _take_note(self) -> None:
+        card = self._cards[self.name]
+        self.note = ModelNote.of(card.asking(self.question - 1) if self.question else card)
+        self.described.emit(self.note)
 
     def _explain(self) -> None:
         box = QMessageBox(self)
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         box.setWindowTitle("About the model")
         box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(_summary(self._cards[self.name]))
+        box.setText(_summary(self.note) if self.note else "")
         box.open()
 
 
-def _summary(card: ModelCard) -> str:
-    scores = [
-        f"{score.name}: {score.value:.2f} (95% interval {score.interval[0]:.2f} to "
-        f"{score.interval[1]:.2f})"
-        for score in card.scores
-    ]
-    places = dict.fromkeys(f"Measured on: {score.measured_on}" for score in card.scores)
+def _summary(note: ModelNote) -> str:
     return "\n\n".join(
         [
-            f"{card.title}. For research use only.",
-            f"Classes: {', '.join(card.classes.values())}. {card.scope}",
-            "\n".join([*scores, *places]) or "It has not been scored on held-out cases.",
-            f"Training data: {card.training_data}",
-            f"Licence: {card.licence}",
+            f"{note.title}. For research use only.",
+            f"Classes: {', '.join(note.classes.values())}. {note.limits}",
+            "\n".join(note.scores),
+            f"Training data: {note.training_data}",
+            f"Licence: {note.licence}",
         ]
     )

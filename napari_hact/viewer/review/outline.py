@@ -1,93 +1,82 @@
-"""Drawing the region to classify."""
+"""The tools that draw and import regions."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-from napari.layers import Image, Shapes
-from napari.viewer import ViewerModel
-from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
-from napari_hact.viewer.picker import ImagePicker
-from napari_hact.viewer.placement import placement
-from napari_hact.viewer.source import drawn_shapes
-from napari_hact.viewer.widgets import button
+from napari_hact.analysis.strokes import strokes_of
+from napari_hact.exchange.outlines import OUTLINE_SUFFIXES, read_outlines
+from napari_hact.images.outlines import mended
+from napari_hact.runtime.errors import InputError
+from napari_hact.viewer.dialogs import ask_to_open
+from napari_hact.viewer.session import Session
+from napari_hact.viewer.source import picture_of
+from napari_hact.viewer.widgets import button, menu_button, reporting
 
-_LAYER = "Outline"
-
-
-def outline_layer(viewer: ViewerModel, image: Image, name: str) -> Shapes:
-    return viewer.add_shapes(
-        name=name,
-        edge_color="#00305a",
-        face_color="transparent",
-        edge_width=max(2.0, max(image.level_shapes[0][-2:]) / 300),
-        opacity=1.0,
-        **placement(image, np.eye(3)),
-    )
+_TOOLS = {
+    "Rectangle": ("add_rectangle", "Drag a rectangle on the image."),
+    "Ellipse": ("add_ellipse", "Drag an ellipse on the image."),
+    "Polygon": ("add_polygon", "Click each corner, and double-click to finish."),
+    "Freehand": ("add_polygon_lasso", "Drag around the lesion."),
+}
 
 
 class OutlineTools(QWidget):
-    changed = Signal()
-
-    def __init__(self, viewer: ViewerModel, picker: ImagePicker) -> None:
+    def __init__(self, session: Session, complain: Callable[[str], None]) -> None:
         super().__init__()
-        self._viewer, self._picker = viewer, picker
-        self.rectangle = button(
-            "Rectangle", "Drag a rectangle on the image.", partial(self._draw, "add_rectangle")
-        )
-        self.polygon = button(
-            "Polygon",
-            "Click each corner, and double-click to finish.",
-            partial(self._draw, "add_polygon"),
-        )
-        self.whole = button(
-            "Whole image", "Hide the outlines and use all of the image.", self._hide
+        self._session, self._desk, self._complain = session, session.desk, complain
+        self.tools = {
+            name: button(name, tip, partial(self.draw, mode))
+            for name, (mode, tip) in _TOOLS.items()
+        }
+        self.more = menu_button(
+            "More",
+            "Holes, editing, the whole image, and other tools' outlines.",
+            {
+                "Cut a hole, freehand": partial(self.draw, "add_polygon_lasso", is_hole=True),
+                "Cut a hole, as a polygon": partial(self.draw, "add_polygon", is_hole=True),
+                "Move or resize an outline": partial(self.draw, "select"),
+                "Move its corners": partial(self.draw, "direct"),
+                "Use the whole image": self.choose_whole,
+                "Import outlines…": self._ask_for_file,
+            },
         )
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
-        for tool in (self.rectangle, self.polygon, self.whole):
+        for tool in (*self.tools.values(), self.more):
             layout.addWidget(tool)
-        events = viewer.layers.events
-        for event in (events.inserted, events.removed, events.reordered):
-            event.connect(self._watch)
-        picker.changed.connect(self.changed)
-        self._watch()
 
-    @property
-    def drawn(self) -> bool:
-        return drawn_shapes(self._viewer, self._picker.image)[0] is not None
+    def draw(self, mode: str, *, is_hole: bool = False) -> None:
+        with reporting(self._complain):
+            self._desk.require_review()
+            self._session.outlines.draw(mode, cuts_hole=is_hole)
 
-    def finish(self) -> None:
-        """Close a polygon that is still being drawn, and let clicks reach the tissue again."""
-        for layer in self._shapes_layers():
-            chosen = set(layer.selected_data)
-            layer.mode = "pan_zoom"
-            layer.selected_data = {index for index in chosen if index < layer.nshapes}
+    def choose_whole(self) -> None:
+        with reporting(self._complain):
+            whole = next((each for each in self._desk.regions if not each.strokes), None)
+            self._desk.choose((whole or self._desk.add([("", ())])).id)
 
-    def _shapes_layers(self) -> list[Shapes]:
-        return [layer for layer in self._viewer.layers if isinstance(layer, Shapes)]
+    def import_file(self, path: Path) -> None:
+        with reporting(self._complain):
+            picture = picture_of(self._session.viewer, self._desk.image)
+            areas = [(each.label, mended(each.on(picture))) for each in read_outlines(path)]
+            inside = [(name, area) for name, area in areas if (area & picture.bounds).area > 0]
+            if not inside:
+                raise InputError(
+                    f"No outline in {path.name} lies on this image. Is it another slide's?"
+                )
+            known = [region.strokes for region in self._desk.regions]
+            new = [(name, each) for name, area in inside if (each := strokes_of(area)) not in known]
+            if new:
+                self._desk.add(new)
+            if left := len(areas) - len(inside):
+                self._complain(
+                    f"Outlines of {path.name} that lie off this image were left out: {left}."
+                )
 
-    def _draw(self, mode: str) -> None:
-        image, layers = self._picker.image, self._viewer.layers
-        if image is None:
-            return
-        layer = next((each for each in self._shapes_layers() if each.name == _LAYER), None)
-        if layer is None:
-            layer = outline_layer(self._viewer, image, _LAYER)
-        layers.move(layers.index(layer), len(layers))
-        layer.visible = True
-        layers.selection.active = layer
-        layer.mode = mode
-
-    def _hide(self) -> None:
-        for layer in self._shapes_layers():
-            layer.visible = False
-
-    def _watch(self, _: Any = None) -> None:
-        for layer in self._shapes_layers():
-            layer.events.data.connect(self._watch)
-            layer.events.visible.connect(self._watch)
-        self.changed.emit()
+    def _ask_for_file(self) -> None:
+        if path := ask_to_open(self, "QuPath, ImageScope or ASAP outlines", OUTLINE_SUFFIXES):
+            self.import_file(path)

@@ -3,16 +3,15 @@
 from functools import partial
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QShortcut, QSlider, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QWidget
 
 from napari_hact.viewer.catalogue import TOGGLES, Toggle
 from napari_hact.viewer.overlays import Overlays
-from napari_hact.viewer.widgets import row
+from napari_hact.viewer.widgets import row, shortcut
 
 
 class Toggles(QWidget):
-    def __init__(self, overlays: Overlays) -> None:
+    def __init__(self, overlays: Overlays, dock: QWidget) -> None:
         super().__init__()
         self._overlays = overlays
         self.boxes: dict[Toggle, QCheckBox] = {}
@@ -25,7 +24,7 @@ class Toggles(QWidget):
             box = self.boxes[toggle] = QCheckBox(toggle.name)
             box.setToolTip(f"{toggle.tip} ({toggle.key})")
             box.toggled.connect(partial(overlays.set_shown, toggle))
-            QShortcut(QKeySequence(toggle.key), self).activated.connect(box.click)
+            shortcut(dock, toggle.key, box.click)
         self.opacity = QSlider(Qt.Orientation.Horizontal)
         self.opacity.setToolTip("How strongly the overlays cover the tissue.")
         self.opacity.setRange(10, 150)

@@ -1,115 +1,115 @@
-"""The class, how sure the model is, and the second opinion."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""The chosen region's class, how sure the model is, and the second opinion."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QGridLayout, QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QGridLayout, QProgressBar, QWidget
 
-from napari_hact.runtime.bundled import NETWORK_NAMES
-from napari_hact.viewer.review.jobs import Answer
-from napari_hact.viewer.widgets import AMBER, SKY, counted, row, say, text_label
+from napari_hact.analysis.opinion import DOUBTS, percent
+from napari_hact.analysis.review import Opinion, Result
+from napari_hact.viewer.desk import Desk
+from napari_hact.viewer.review.model_choice import ModelChoice
+from napari_hact.viewer.widgets import AMBER, SKY, counted, fill, row, say, text_label
 
-if TYPE_CHECKING:
-    from napari_hact.analysis.result import Analysis
-
-_HEADLINE = "font-size: 19px; font-weight: bold;"
-_DOUBTS = {"uncertain": "Uncertain", "unfamiliar": "Unfamiliar tissue", "refused": "Not classified"}
+_HEADLINE = "font-size: 18px; font-weight: bold;"
+_OWN_LABELS = {"nuclei": "your own nuclei", "regions": "your own tissue regions"}
+_STALE = "The outline, your corrections or the pixel size changed. Press Classify."
 
 
 class Verdict(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, desk: Desk, model: ModelChoice) -> None:
         super().__init__()
-        self.analysis: Analysis | None = None
-        self.headline = text_label(_HEADLINE)
-        self.percent = text_label(_HEADLINE)
+        self._desk, self._model = desk, model
+        self.opinion: Opinion | None = None
+        """The one on show, which is never a stale one."""
+        self.headline, self.percent = text_label(_HEADLINE), text_label(_HEADLINE)
         self.percent.setWordWrap(False)
-        self.message = text_label()
-        self.second_opinion = text_label()
-        self.facts = text_label()
+        self.message, self.second_opinion, self.facts = text_label(), text_label(), text_label()
         self._bars = QWidget()
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 2, 0, 0)
-        self._layout.setSpacing(4)
         title = row(self.headline, self.percent)
-        for widget in (title, self.message, self._bars, self.second_opinion, self.facts):
-            self._layout.addWidget(widget)
-        self.clear()
+        fill(self, title, self.message, self._bars, self.second_opinion, self.facts, spacing=2)
+        desk.changed.connect(self._show)
+        model.described.connect(self._show)
+        self._show()
 
-    def clear(self) -> None:
-        self.analysis = None
-        self.headline.clear()
-        self.hide()
+    def _show(self) -> None:
+        region = self._desk.current
+        result = self._desk.review.fresh_result(region) if region else None
+        opinion = result.opinions[0] if result else None
+        if opinion is not self.opinion:
+            self._show_bars(opinion)
+        self.opinion = opinion
+        is_sure = opinion is not None and opinion.status == "ok"
+        headline, message = _texts(opinion) if opinion else ("Out of date", _STALE)
+        self.headline.setText(headline)
+        self.headline.setStyleSheet(_HEADLINE if is_sure else f"{_HEADLINE} color: {AMBER};")
+        say(
+            self.percent,
+            percent(max(opinion.probabilities.values())) if opinion and is_sure else "",
+        )
+        if opinion and self._model.note not in (None, opinion.model):
+            message = f"From {opinion.model.title}, not the model above. {message}"
+        say(self.message, message)
+        self._show_second_opinion(result)
+        say(self.facts, _facts(result) if result and opinion and opinion.prediction else "")
+        self.setVisible(bool(region and region.result))
 
-    def show_answer(self, answer: Answer) -> None:
-        analysis = self.analysis = answer.analysis
-        sure = analysis.status == "ok"
-        self.headline.setText(_title(analysis) if sure else _DOUBTS[analysis.status])
-        self.headline.setStyleSheet(_HEADLINE if sure else f"{_HEADLINE} color: {AMBER};")
-        say(self.percent, _percent(max(analysis.probabilities.values())) if sure else "")
-        leaning = f"Leans to: {_title(analysis)}. " if analysis.status == "uncertain" else ""
-        say(self.message, leaning + analysis.message)
-        self._show_bars(analysis)
-        say(self.second_opinion, "")
-        say(self.facts, _facts(answer) if analysis.prediction else "")
-        self.show()
-
-    def show_second_opinion(self, other: Analysis) -> None:
-        if self.analysis is None or self.analysis.status == "unfamiliar":
+    def _show_second_opinion(self, result: Result | None) -> None:
+        if result is None or len(result.opinions) < 2 or not result.opinions[0].is_meaningful:
+            say(self.second_opinion, "")
             return
-        agrees = other.prediction == self.analysis.prediction
-        opinion = "agrees" if agrees else f"disagrees and says {_title(other)}"
-        sureness = _percent(max(other.probabilities.values())) if other.status == "ok" else ""
-        network = NETWORK_NAMES[other.card.architecture.kind]
-        text = f"Second opinion, {network}: {opinion} ({sureness or other.status})"
+        first, other = result.opinions
+        agrees = other.prediction == first.prediction
+        view = "agrees" if agrees else f"disagrees and says {_title(other)}"
+        sureness = (
+            percent(max(other.probabilities.values())) if other.status == "ok" else other.status
+        )
         self.second_opinion.setStyleSheet("" if agrees else f"color: {AMBER}; font-weight: bold;")
-        say(self.second_opinion, text)
+        say(self.second_opinion, f"Second opinion, {other.model.network}: {view} ({sureness})")
 
-    def _show_bars(self, analysis: Analysis) -> None:
+    def _show_bars(self, opinion: Opinion | None) -> None:
         old, self._bars = self._bars, QWidget()
-        self._layout.replaceWidget(old, self._bars)
+        self.layout().replaceWidget(old, self._bars)
         old.hide()
         old.deleteLater()
         grid = QGridLayout(self._bars)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(1)
-        # For unfamiliar tissue the probabilities mean nothing, and a long bar would persuade.
-        shown = {} if analysis.status == "unfamiliar" else analysis.probabilities
-        for line, (name, probability) in enumerate(shown.items()):
-            chosen = analysis.status == "ok" and name == analysis.prediction
+        grid.setVerticalSpacing(0)
+        # A long bar would persuade, even where it means nothing.
+        if opinion is None or not opinion.is_meaningful:
+            return
+        for line, (name, title) in enumerate(opinion.model.classes.items()):
+            chosen = opinion.status == "ok" and name == opinion.prediction
             bar = QProgressBar()
-            bar.setValue(round(100 * probability))
+            bar.setValue(round(100 * opinion.probabilities[name]))
             bar.setTextVisible(False)
             bar.setFixedHeight(9)
             bar.setStyleSheet(
                 "QProgressBar { border: none; background: #30808080; }"
                 f"QProgressBar::chunk {{ background: {SKY if chosen else '#868e93'}; }}"
             )
-            title, number = text_label(), text_label()
-            for label, text in (
-                (title, analysis.card.classes[name]),
-                (number, _percent(probability)),
-            ):
+            caption, number = text_label(), text_label()
+            for label, text in ((caption, title), (number, percent(opinion.probabilities[name]))):
                 label.setText(text)
                 label.setWordWrap(False)
-            grid.addWidget(title, line, 0)
+            grid.addWidget(caption, line, 0)
             grid.addWidget(bar, line, 1)
             grid.addWidget(number, line, 2, Qt.AlignmentFlag.AlignRight)
 
 
-def _title(analysis: Analysis) -> str:
-    return analysis.card.classes[analysis.prediction or ""]
+def _texts(opinion: Opinion) -> tuple[str, str]:
+    if opinion.status == "ok":
+        return _title(opinion), opinion.message
+    leaning = f"Leans to: {_title(opinion)}. " if opinion.status == "uncertain" else ""
+    return DOUBTS[opinion.status], leaning + opinion.message
 
 
-def _percent(probability: float) -> str:
-    return ">99%" if probability > 0.99 else f"{100 * probability:.0f}%"
+def _title(opinion: Opinion) -> str:
+    return opinion.model.classes[opinion.prediction or ""]
 
 
-def _facts(answer: Answer) -> str:
-    analysis = answer.analysis
-    facts = [counted(analysis.n_nuclei or 0, "nucleus", "nuclei")]
-    if analysis.regions is not None:
-        facts.append(counted(len(analysis.regions), "region"))
-    facts += [f"{analysis.tissue_mm2:.2g} mm²", f"{answer.seconds:.1f} s on {answer.device}"]
-    return " · ".join(facts + [f"your own {kind}" for kind in answer.own_labels])
+def _facts(result: Result) -> str:
+    opinion = result.opinions[0]
+    facts = [counted(opinion.n_nuclei or 0, "nucleus", "nuclei")]
+    if opinion.n_regions is not None:
+        facts.append(counted(opinion.n_regions, "region"))
+    facts += [f"{opinion.tissue_mm2:.2g} mm²", f"{result.seconds:.1f} s on {result.device}"]
+    return " · ".join(facts + [_OWN_LABELS[kind] for kind in result.own_labels])

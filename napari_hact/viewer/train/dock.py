@@ -7,8 +7,8 @@ import napari
 from qtpy.QtWidgets import QProgressBar, QTabWidget, QVBoxLayout, QWidget
 
 from napari_hact.runtime.errors import HactError, InputError
+from napari_hact.runtime.progress import time_left
 from napari_hact.training.evaluation import Training
-from napari_hact.training.timeline import time_left
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import session_of
 from napari_hact.viewer.train.case_view import CaseView

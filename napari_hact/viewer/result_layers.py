@@ -1,0 +1,128 @@
+"""Showing the chosen region's result as overlays, and keeping what is painted on them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from napari_hact.analysis.corrections import Correctable, Correction
+from napari_hact.analysis.findings import Findings, unpack_place
+from napari_hact.analysis.packing import Packed, pack
+from napari_hact.analysis.review import Opinion, Result, ReviewedRegion
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.images.grids import Labels
+from napari_hact.runtime.progress import Progress
+from napari_hact.viewer import catalogue, drawing
+from napari_hact.viewer.desk import Desk
+from napari_hact.viewer.drawing import Drawing
+from napari_hact.viewer.overlays import Overlays, Subject
+from napari_hact.viewer.worker import FILES, Runner, soon
+
+CORRECTABLE: dict[Correctable, catalogue.Toggle] = {
+    "nuclei": catalogue.NUCLEI,
+    "regions": catalogue.REGIONS,
+}
+_DRAW = {"nuclei": drawing.nuclei, "regions": drawing.tissue_regions}
+
+Canvases = dict[Correctable, tuple[Packed, Labels]]
+"""The place and the labels of each layer that can be painted on, as they were last kept."""
+
+
+class ResultLayers(QObject):
+    changed = Signal()
+
+    def __init__(self, desk: Desk, overlays: Overlays) -> None:
+        super().__init__()
+        self._desk, self._overlays = desk, overlays
+        self.runner = Runner(self, FILES)
+        self.findings: Findings | None = None
+        self.evidence_for: str | None = None
+        self._region: UUID | None = None
+        self._asked: tuple[Opinion, ...] = ()
+        self._n_drawn = 0
+        self._canvases: Canvases = {}
+        self._paint_keeper = soon(self, self.keep_paint)
+        desk.changed.connect(self._follow)
+        overlays.claimed.connect(self._on_claimed)
+        overlays.corrected.connect(self._paint_keeper.start)
+        self.runner.failed.connect(desk.failed)
+
+    def redraw(self) -> None:
+        self._asked = ()
+        self._follow()
+
+    def show_evidence(self, name: str) -> None:
+        if self.findings:
+            self.evidence_for = name
+            self._overlays.subject = Subject(self._desk.image, self.findings, name)
+            self._overlays.draw(self._desk.image, drawing.evidence(self.findings, name))
+            self.changed.emit()
+
+    def keep_paint(self) -> None:
+        for kind, (place, before) in self._canvases.items():
+            for layer in self._overlays.layers(CORRECTABLE[kind]):
+                region = self._desk.review.region(self._region)
+                if region and not np.array_equal(layer.data, before):
+                    self._canvases[kind] = place, np.array(layer.data)
+                    painted = Correction(place=place, labels=pack({"labels": layer.data}))
+                    region = region.revised(corrections=region.corrections | {kind: painted})
+                    self._desk.update(self._desk.review.with_region(region))
+
+    def _follow(self) -> None:
+        region = self._desk.current
+        opinions = region.result.opinions if region and region.result else ()
+        if not (opinions and self._asked and opinions[0] is self._asked[0]):
+            if opinions or self._overlays.owner is self:
+                self._overlays.claim(self if opinions else None)
+            self._asked = ()
+        is_due = len(opinions) > len(self._asked) and self._overlays.owner is self
+        if region and region.result and is_due:
+            self._region, self._asked = region.id, opinions
+            work = partial(_drawn, region, region.result, self.findings, self._n_drawn)
+            self.runner.start(work, self._show)
+
+    def _show(self, part: tuple[Findings, str | None, list[Drawing], Canvases]) -> None:
+        self.findings, name, drawings, canvases = part
+        self._n_drawn += 1
+        self._canvases |= canvases
+        self.evidence_for = name or self.evidence_for
+        self._overlays.subject = Subject(self._desk.image, self.findings, self.evidence_for)
+        self._overlays.draw(self._desk.image, drawings)
+        self.changed.emit()
+
+    def _on_claimed(self, _: Any = None) -> None:
+        self.runner.cancel()
+        self.findings, self.evidence_for, self._n_drawn, self._canvases = None, None, 0, {}
+        self.changed.emit()
+
+
+def _drawn(
+    region: ReviewedRegion, result: Result, had: Findings | None, start: int, _: Progress
+) -> Iterator[tuple[Findings, str | None, list[Drawing], Canvases]]:
+    """For each further opinion: all findings so far, its evidence's class, and what is new."""
+    had = had or Findings(unpack_place(result.place))
+    for opinion in result.opinions[start:]:
+        now = had.with_part(opinion.findings, opinion.model)
+        name = opinion.prediction if now.graphs is not had.graphs else None
+        drawings = drawing.evidence(now, name) if name else []
+        if now.tiles and now.attention is not None and now.tiles is not had.tiles:
+            drawings += drawing.multiscale(now.region, now.tiles, now.attention)
+        if now.normalised is not None and had.normalised is None:
+            drawings += drawing.normalised(now.region, now.normalised)
+        canvases: Canvases = {}
+        for kind in CORRECTABLE:
+            if (found := getattr(now, kind)) is not getattr(had, kind):
+                packed, place = result.place, now.region
+                if (painted := region.corrections.get(kind)) and region.revision != result.revision:
+                    packed, (place, labels) = painted.place, painted.painted()
+                    found = Segmentation(labels, place.size_um)
+                canvases[kind] = packed, found.labels
+                drawings += [replace(d, is_correctable=True) for d in _DRAW[kind](place, found)]
+        if name and now.graphs:
+            drawings += drawing.graphs(now.region, now.graphs)
+        yield now, name, drawings, canvases
+        had = now

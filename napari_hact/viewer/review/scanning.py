@@ -1,0 +1,156 @@
+"""Scanning the slide or a large region, and the places that it finds."""
+
+import time
+from functools import partial
+
+import shapely
+from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
+
+from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of
+from napari_hact.analysis.scan import Scan, Window
+from napari_hact.analysis.strokes import Stroke
+from napari_hact.runtime.progress import time_left
+from napari_hact.viewer.picker import ImagePicker
+from napari_hact.viewer.placement import fly_to
+from napari_hact.viewer.review import jobs
+from napari_hact.viewer.review.model_choice import ModelChoice
+from napari_hact.viewer.scan_layer import MAPS
+from napari_hact.viewer.session import Session
+from napari_hact.viewer.widgets import (
+    Activity,
+    button,
+    choice,
+    colour_key,
+    column,
+    fill,
+    heat_ramp,
+    row,
+    say,
+    short_list,
+    swatch,
+    text_label,
+)
+from napari_hact.viewer.worker import Runner
+
+
+class ScanPanel(QWidget):
+    def __init__(self, session: Session, picker: ImagePicker, model: ModelChoice) -> None:
+        super().__init__()
+        self._session, self._desk, self._picker, self._model = session, session.desk, picker, model
+        self._scan: Scan | None = None
+        self._top: list[Window] = []
+        self._started = 0.0
+        self.runner = Runner(self)
+        self.activity = Activity(self.runner)
+        self.whole = button(
+            "", "Classify all tissue, window by window.", partial(self.start, is_whole=True)
+        )
+        self.part = button(
+            "", "Scan only within the chosen region.", partial(self.start, is_whole=False)
+        )
+        self._starters = row(self.whole, self.part)
+        self.summary, self.classes = text_label(), QLabel()
+        self.classes.setWordWrap(True)
+        self.maps = choice("What the map on the slide shows.")
+        for name in MAPS:
+            self.maps.addItem(f"{name} map", name)
+        self.maps.addItem("No map")
+        self._ramp = row(
+            QLabel("low"), heat_ramp("Grey is unfamiliar tissue."), QLabel("high"), stretch=1
+        )
+        self.top = short_list("The places to look at first. Click one to go there.", 3)
+        self.keep = button("Make it a region", "Add the chosen place to the regions.", self._keep)
+        self._findings = column(
+            self.summary, row(self.maps, self._ramp, self.keep), self.classes, self.top
+        )
+        fill(self, self._starters, self.activity, self._findings)
+
+        self.maps.currentIndexChanged.connect(self._show_map)
+        self.top.currentRowChanged.connect(self._go_to)
+        self.top.itemClicked.connect(lambda _: self._go_to(self.top.currentRow()))
+        self.runner.busy_changed.connect(self._on_busy)
+        self.runner.progressed.connect(self._show_time_left)
+        self._desk.changed.connect(self._show)
+        for source in (self._desk.opened, picker.changed):
+            source.connect(self.runner.cancel)
+        self._show()
+
+    def start(self, *, is_whole: bool) -> None:
+        with self.activity.reporting():
+            extent = self._picker.whole_extent()
+            if not is_whole:
+                self._session.outlines.finish()
+                extent = self._session.chosen_extent(self._desk.image)
+            self.runner.start(
+                partial(jobs.scan, self._model.name, self._model.question, extent), self._take
+            )
+
+    def _take(self, scan: Scan) -> None:
+        # The scan's own journal covers a crash, so the review is not written for each window.
+        review = self._desk.review.model_copy(update={"scan": scan})
+        self._desk.update(review, write=scan.is_complete or len(scan.windows) % 30 == 0)
+
+    def _on_busy(self, busy: bool) -> None:
+        self._starters.setHidden(busy)
+        self._desk.write_soon()
+
+    def _show_time_left(self, stage: str, fraction: float) -> None:
+        if fraction == 0:
+            self._started = time.monotonic()
+        elif left := time_left(time.monotonic() - self._started, fraction):
+            self.activity.bar.setFormat(f"{stage}, {left}")
+
+    def _show(self) -> None:
+        desk = self._desk
+        scan, region = desk.review.fresh_scan if desk.copy else None, desk.current
+        is_whole = bool(scan and scan.box.shape == desk.review.slide.shape)
+        verb = "Resume scan of" if scan and not scan.is_complete else "Scan"
+        self.whole.setText(f"{verb if is_whole else 'Scan'} the slide")
+        self.part.setText(
+            f"{'Scan' if is_whole else verb} region {region.number if region else ''}"
+        )
+        self.part.setVisible(bool(region and region.strokes))
+        self._findings.setVisible(scan is not None)
+        if scan is not self._scan and scan is not None:
+            self._show_scan(scan)
+        self._scan = scan
+
+    def _show_scan(self, scan: Scan) -> None:
+        say(self.summary, scan.summary())
+        key = {scan.model.classes[name]: each for name, each in class_colours(scan.model).items()}
+        self.classes.setText(colour_key(key | {"Unfamiliar": NO_CLASS}) + ". Paler is uncertain.")
+        chosen = self._top[self.top.currentRow()] if self.top.currentRow() >= 0 else None
+        self._top = scan.top_windows()
+        self.top.blockSignals(True)
+        self.top.clear()
+        for rank, window in enumerate(self._top, start=1):
+            text = f"{rank}. {window.summary(scan.model)}"
+            self.top.addItem(QListWidgetItem(swatch(colour_of(window, scan.model)), text))
+        self.top.setCurrentRow(self._top.index(chosen) if chosen in self._top else -1)
+        self.top.blockSignals(False)
+        self.top.setVisible(bool(self._top))
+        self.keep.setEnabled(self.top.currentRow() >= 0)
+        self.maps.model().item(0).setEnabled(bool(scan.weights))
+        if not scan.weights and self.maps.currentIndex() == 0:
+            self.maps.setCurrentIndex(1)
+        self._show_map()
+
+    def _show_map(self) -> None:
+        self._session.scan.show_map(name := self.maps.currentData())
+        self._ramp.setVisible(name == "Suspicion")
+        self.classes.setVisible(name == "Class")
+
+    def _go_to(self, index: int) -> None:
+        if self._scan and 0 <= index < len(self._top):
+            self.keep.setEnabled(True)
+            around = shapely.box(*(box := self._scan.box_of(self._top[index]))).buffer(
+                box.shape[0] / 4
+            )
+            fly_to(self._session.viewer, self._desk.image, around.bounds)
+
+    def _keep(self) -> None:
+        if self._scan and (index := self.top.currentRow()) >= 0:
+            left, top, right, bottom = self._scan.box_of(self._top[index])
+            corners = (left, top), (right, top), (right, bottom), (left, bottom)
+            with self.activity.reporting():
+                self._desk.add([("From the scan", (Stroke(kind="rectangle", corners=corners),))])

@@ -1,0 +1,178 @@
+"""Stepping through a folder of cases."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from napari.layers import Image
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+from napari_hact.analysis.review import Review
+from napari_hact.batch.inputs import Input, find_inputs
+from napari_hact.exchange.review_tables import Row, region_rows
+from napari_hact.exchange.working_copies import WorkingCopies
+from napari_hact.images.reading import read_picture
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.opening import LayerData, image_layer
+from napari_hact.viewer.picker import ImagePicker
+from napari_hact.viewer.review.summary import Summary
+from napari_hact.viewer.session import Session
+from napari_hact.viewer.widgets import button, column, fill, row, short_list, shortcut, text_label
+from napari_hact.viewer.worker import FILES, Runner
+
+_DONE, _BEGUN, _NEW, _UNREADABLE = "done", "in progress", "not started", "unreadable"
+
+
+@dataclass
+class _Case:
+    item: Input
+    fingerprint: str = ""
+    state: str = "…"
+    rows: list[Row] = field(default_factory=list)
+
+    def follow(self, review: Review | None) -> None:
+        self.state = (
+            _NEW if review is None or review.is_empty else _DONE if review.is_done else _BEGUN
+        )
+        self.rows = list(region_rows(review)) if review else []
+
+
+class Worklist(QWidget):
+    def __init__(
+        self, session: Session, picker: ImagePicker, complain: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self._session, self._desk, self._picker = session, session.desk, picker
+        self._cases: list[_Case] = []
+        self._layer: Image | None = None
+        self.lister, self.opener = Runner(self, FILES), Runner(self, FILES)
+        self.summary: Summary | None = None
+        self.counts = text_label()
+        self.counts.setText("Step through a folder of images and slides.")
+        self.list = short_list("Click a case to open it.", 4)
+        actions: dict[str, tuple[str, str, Callable[[], None]]] = {
+            "Back": ("Alt+B", "Open the case before.", partial(self._step, -1)),
+            "Next": ("Alt+N", "Open the next case.", partial(self._step, 1)),
+            "Done": (
+                "Alt+D",
+                "Mark this case as done and go on, or take the mark back.",
+                self._finish,
+            ),
+            "Summary": ("Alt+T", "A table of all cases.", self.show_summary),
+        }
+        self.buttons = {}
+        for name, (key, tip, action) in actions.items():
+            self.buttons[name] = button(name, f"{tip} ({key})", action)
+            shortcut(picker, key, action)
+        self._controls = column(self.list, row(*self.buttons.values(), stretch=None))
+        self._controls.hide()
+        opener = button("Open folder…", "List the cases of a folder.", self._ask_for_folder)
+        fill(self, row(self.counts, opener), self._controls)
+        self.list.currentRowChanged.connect(self._open)
+        self._desk.changed.connect(self._follow_desk)
+        for runner in (self.lister, self.opener):
+            runner.failed.connect(complain)
+
+    def open_folder(self, folder: Path) -> None:
+        self.lister.start(partial(_surveyed, folder, self._desk.copies), self._take)
+
+    def show_summary(self) -> None:
+        if self._cases:
+            rows = [
+                cells | {"image": case.item.name, "case": case.state}
+                for case in self._cases
+                for cells in case.rows or [{}]
+            ]
+            self.summary = Summary(self, rows, self._cases[0].item.path.parent)
+            self.summary.show()
+
+    def _take(self, news: list[Input] | tuple[int, _Case]) -> None:
+        if isinstance(news, list):
+            self._cases = [_Case(item) for item in news]
+            self.list.clear()
+            self.list.addItems([""] * len(news))
+            self._controls.show()
+            self._show(range(len(news)))
+            return
+        index, case = news
+        self._cases[index] = case
+        self._show([index])
+        is_last = index == len(self._cases) - 1
+        if self.list.currentRow() < 0 and (case.state in (_NEW, _BEGUN) or is_last):
+            self.list.setCurrentRow(index)
+
+    def _show(self, indices: Iterable[int]) -> None:
+        for index in indices:
+            case = self._cases[index]
+            mark = "✓" if case.state == _DONE else "○"
+            self.list.item(index).setText(f"{mark} {case.item.name}: {case.state}")
+        done = sum(case.state == _DONE for case in self._cases)
+        self.counts.setText(f"{done:,} of {len(self._cases):,} cases are done.")
+
+    def _follow_desk(self) -> None:
+        desk = self._desk
+        mine = [
+            n for n, c in enumerate(self._cases) if desk.copy and c.fingerprint == desk.fingerprint
+        ]
+        for index in mine:
+            self._cases[index].follow(desk.review)
+        if mine:
+            self._show(mine)
+        self.buttons["Done"].setText("Not done" if mine and desk.review.is_done else "Done")
+
+    def _open(self, index: int) -> None:
+        if not 0 <= index < len(self._cases):
+            return
+        # The last case goes at once, so that nothing is entered for the wrong one.
+        self._session.outlines.finish()
+        if self._layer in self._session.viewer.layers:
+            self._session.viewer.layers.remove(self._layer)
+        self._layer, case = None, self._cases[index]
+        self.opener.start(lambda _: [image_layer(case.item.path)], partial(self._show_case, index))
+
+    def _show_case(self, index: int, layer: LayerData) -> None:
+        self._layer = self._picker.add(layer)
+        self._cases[index].fingerprint = self._desk.fingerprint
+        self._follow_desk()
+
+    def _step(self, by: int) -> None:
+        index = self.list.currentRow() + by
+        if 0 <= index < len(self._cases):
+            self.list.setCurrentRow(index)
+        elif by > 0:
+            self.show_summary()
+
+    def _finish(self) -> None:
+        if self._layer is None or self._desk.image is not self._layer:
+            return
+        self._desk.edit(is_done=not self._desk.review.is_done)
+        if self._desk.review.is_done:
+            here, count = self.list.currentRow(), len(self._cases)
+            onward = (index % count for index in range(here + 1, here + count))
+            waiting = [n for n in onward if self._cases[n].state not in (_DONE, _UNREADABLE)]
+            if waiting:
+                self.list.setCurrentRow(waiting[0])
+            else:
+                self.show_summary()
+
+    def _ask_for_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder of cases"):
+            self.open_folder(Path(folder))
+
+
+def _surveyed(
+    folder: Path, copies: WorkingCopies, _: Progress
+) -> Iterator[list[Input] | tuple[int, _Case]]:
+    """The cases' names at once, and then how far each has come."""
+    yield (items := find_inputs([folder]))
+    for index, item in enumerate(items):
+        case = _Case(item)
+        try:
+            case.fingerprint = read_picture(item.path).fingerprint
+            copy = copies.find(case.fingerprint)
+            case.follow(copy.review if copy else None)
+        except InputError as error:
+            case.state, case.rows = _UNREADABLE, [{"status": "failed", "message": str(error)}]
+        yield index, case
