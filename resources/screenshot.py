@@ -12,8 +12,8 @@ viewer = napari.Viewer()
 viewer.window.resize(1366, 740)
 dock = viewer.window.add_plugin_dock_widget("napari-hact", "Review")[1]
 viewer.open_sample("napari-hact", "skin")
-dock.classify()
-while dock.runner.busy or not dock.session.overlays.settled:
+dock.classifier.classify()
+while dock.runner.busy or not dock.session.settled:
     QTest.qWait(100)
 
 

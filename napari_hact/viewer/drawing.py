@@ -30,6 +30,7 @@ class Drawing:
     to_image: Floats
     style: dict[str, Any]
     is_correctable: bool = False
+    is_always_shown: bool = False
 
 
 def normalised(region: Region, pixels: RGB) -> list[Drawing]:
@@ -99,7 +100,17 @@ def selection(findings: Findings, index: int) -> list[Drawing]:
     marks = resize((regions.labels == index + 1).view(np.uint8), shape)
     marks[np.append(False, hierarchy.assignment == index)[found.labels]] = 2
     style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}, "opacity": 0.9}
-    return [Drawing(SELECTION, None, "labels", marks, grid_to_image(region, shape), style)]
+    return [
+        Drawing(
+            SELECTION,
+            None,
+            "labels",
+            marks,
+            grid_to_image(region, shape),
+            style,
+            is_always_shown=True,
+        )
+    ]
 
 
 def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) -> Drawing:

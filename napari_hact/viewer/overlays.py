@@ -106,7 +106,7 @@ class Overlays(QObject):
         record = {"name": drawing.name, "toggle": drawing.toggle, "to_image": drawing.to_image}
         style |= placement(self._image, drawing.to_image) | {
             "name": drawing.name,
-            "visible": drawing.toggle is None or drawing.toggle in self._shown,
+            "visible": drawing.is_always_shown or drawing.toggle in self._shown,
             "opacity": min(1.0, opacity * self._opacity),
             "metadata": {_OVERLAY: record | {"opacity": opacity}},
         }

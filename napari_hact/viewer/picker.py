@@ -16,7 +16,7 @@ from napari_hact.images.picture import Extent, PixelSize
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.runtime.errors import InputError
 from napari_hact.viewer.dialogs import ask_to_open
-from napari_hact.viewer.opening import NOTE, PICTURE, LayerData, image_layer
+from napari_hact.viewer.opening import NOTE, SOURCE, LayerData, image_layer
 from napari_hact.viewer.placement import RANK, fly_to
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import extent_of, layer_pixel_size, pixel_size_of, set_typed_mpp
@@ -154,7 +154,7 @@ class ImagePicker(QWidget):
         self._session.viewer.canvas.overlays.scale_bar.visible = is_true
         # Another case would show around this one, as if it were part of it.
         for other in self._images if image is not self._chosen[0] else ():
-            if PICTURE in other.metadata:
+            if SOURCE in other.metadata:
                 other.visible = other is image
 
     def _show_image(self) -> None:
@@ -165,8 +165,8 @@ class ImagePicker(QWidget):
         self.origin.setText("µm: needed" if missing else f"µm, {origin}" if size else "µm")
         self.origin.setStyleSheet(f"color: {AMBER};" if missing else "")
         say(self.note, "" if image is None else image.metadata.get(NOTE, ""))
+        if image is not None:
+            self._present(image, size)
         if self._chosen != (image, size):
-            if image is not None:
-                self._present(image, size)
             self._chosen = image, size
             self.changed.emit()

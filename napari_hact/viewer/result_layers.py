@@ -110,7 +110,9 @@ def _drawn(
         name = opinion.prediction if now.graphs is not had.graphs else None
         drawings = drawing.evidence(now, name) if name else []
         if now.tiles and now.attention is not None and now.tiles is not had.tiles:
-            drawings += drawing.multiscale(now.region, now.tiles, now.attention)
+            attention, graph = drawing.multiscale(now.region, now.tiles, now.attention)
+            # A streamed biopsy has no other heatmap.
+            drawings += [replace(attention, is_always_shown=now.nuclei is None), graph]
         if now.normalised is not None and had.normalised is None:
             drawings += drawing.normalised(now.region, now.normalised)
         canvases: Canvases = {}

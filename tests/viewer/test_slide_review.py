@@ -205,6 +205,7 @@ def test_unsaved_work_is_on_disk_at_once_and_is_not_replaced_unasked(
     dock.open(tmp_path / "a.png")
     settle(dock)
     click(dock.picker.presets["20x"])
+    assert viewer.canvas.overlays.scale_bar.visible
     draw([(0, 0), (250, 250)])
     classify()
     answers.append(tmp_path / "a.hact")

@@ -2,9 +2,11 @@
 
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
+from qtpy.QtCore import QEvent
 
 from napari_hact.training.timeline import ENCODER, NETWORK, Check
 from napari_hact.viewer.widgets import AMBER, SKY
+from napari_hact.viewer.worker import soon
 
 _STAGES = {ENCODER: "Encoder", NETWORK: "Graph network"}
 
@@ -12,9 +14,10 @@ _STAGES = {ENCODER: "Encoder", NETWORK: "Graph network"}
 class Curves(FigureCanvasQTAgg):
     def __init__(self) -> None:
         super().__init__(Figure(layout="constrained", facecolor="none"))
+        self.checks: dict[str, list[Check]] = {}
+        self._replotter = soon(self, self._plot)
         self.setFixedHeight(150)
         self.setToolTip("Loss should fall, and balanced accuracy on the validation cases rise.")
-        self.checks: dict[str, list[Check]] = {}
         self._losses, self._scores = self.figure.subplots(1, 2)
         self.clear()
 
@@ -29,6 +32,11 @@ class Curves(FigureCanvasQTAgg):
         self.checks.setdefault(stage, []).append(check)
         self._plot()
         self.show()
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.StyleChange and self.checks:
+            self._replotter.start()
 
     def _plot(self) -> None:
         ink = self.parentWidget().palette().windowText().color().name()
