@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 import shapely
-import torch
 
 import napari_hact
 from napari_hact.analysis.pipeline import analyse
@@ -146,11 +145,3 @@ def test_the_weights_know_their_own_training_images(name, data):
     assert [
         napari_hact.classify(data / "bach" / f, 0.5, model=name).prediction for f in files
     ] == CLASSES
-
-
-@pytest.mark.skipif(
-    not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU"
-)
-def test_a_gpu_agrees_with_the_cpu(skin, skin_analysis):
-    on_gpu = napari_hact.classify(skin, 0.5)
-    assert on_gpu.probabilities == pytest.approx(skin_analysis.probabilities, abs=0.05)

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from napari_hact.images.grids import resize_nearest
 from napari_hact.images.labels import touching
 from napari_hact.images.picture import Picture
-from napari_hact.images.tiling import network_input, run_tiled, tiles
+from napari_hact.images.tiling import TiledNetwork, network_input, tiles
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 
 PICTURE = Picture(np.zeros((200, 300, 3), np.uint8), (0.5, 0.25))
@@ -32,12 +32,10 @@ def test_stitched_maps_equal_those_of_the_whole_image(height, width):
         return [torch.nn.functional.avg_pool2d(batch, 9, stride, 4) for stride in (1, 8)]
 
     image = np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
-    layout, cpu = tiles((height, width), size=64, halo=8, align=8), torch.device("cpu")
-    stitched = run_tiled(
-        network, image, strides=(1, 8), layout=layout, like=torch.ones(1), on_tile=float
-    )
-    for tiled, whole in zip(stitched, network(network_input(image[None], cpu)), strict=True):
-        torch.testing.assert_close(tiled, whole[0])
+    images = torch.tensor(np.stack([image, image[::-1]]))
+    stitched = TiledNetwork(network, torch.ones(1), (1, 8), halo=8, align=8).maps(images, 64, float)
+    for tiled, whole in zip(stitched, network(network_input(images, images.device)), strict=True):
+        torch.testing.assert_close(tiled, whole.permute(0, 2, 3, 1))
 
 
 @given(arrays(np.int32, (5, 7), elements=st.integers(0, 9)), st.integers(1, 5))

@@ -47,17 +47,17 @@ def test_a_ring_has_its_node_on_the_ring():
     assert values_at(labels, (96, 96), tissue.positions_um).tolist() == [1, 2]
 
 
-class Subsampler:
+class Subsampler(torch.nn.PReLU):
     """An encoder whose features are the pixels under its cells."""
 
-    def maps(self, image, progress):
-        return [torch.tensor(image[::8, ::8]).permute(2, 0, 1).float()]
+    def maps(self, images, progress):
+        return [images[:, ::8, ::8].float()]
 
 
-@pytest.mark.parametrize("orientation", ORIENTATIONS)
-def test_pooling_reads_the_same_place_in_every_orientation(orientation):
+@pytest.mark.parametrize("orientations", [ORIENTATIONS, *zip(ORIENTATIONS)])
+def test_pooling_reads_the_same_place_in_every_orientation(orientations):
     image = np.dstack(np.mgrid[:120, :200]).astype(np.uint8)
-    views = encode(image, (240, 400), Subsampler(), [orientation])
+    views = encode(image, (240, 400), Subsampler(), orientations)
     places = Footprints(np.array([(41.0, 301), (101, 51), (121, 71)]), np.array([0, 1, 1]), 2)
     np.testing.assert_allclose(pool(views, 0, places), [(20, 150), (55, 30)], atol=1e-3)
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_hact.entities.stain import StainSettings, normalise, reference_stains
+from napari_hact.entities.repainting import normalise
+from napari_hact.entities.stain import StainSettings, reference_stains
 from napari_hact.runtime.errors import InputError
 
 METHODS = ["macenko", "vahadane"]

@@ -1,5 +1,7 @@
 """From a region to a class."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 
 from napari_hact.analysis.result import Analysis
@@ -47,14 +49,17 @@ def analyse(
     except RefusedError as reason:
         return Analysis("refused", str(reason), card)
     progress("Normalising the stain", 0.03)
+    stages.device = model.device
     normalised = stages.normalised(settings.stain)
-    nuclei = stages.nuclei(settings, model.nuclei, part(progress, 0.06, 0.5))
-    pyramid = stages.pyramid(settings, model.encoder, part(progress, 0.55, 0.8))
+    is_hact = card.architecture.kind == "hact"
+    # Superpixels use one core, so they are found while the networks run.
+    with ThreadPoolExecutor(max_workers=1) as beside:
+        found = beside.submit(stages.regions, settings) if is_hact else None
+        nuclei = stages.nuclei(settings, model.nuclei, part(progress, 0.06, 0.5))
+        pyramid = stages.pyramid(settings, model.encoder, part(progress, 0.55, 0.85))
 
-    regions = hierarchy = tiles = None
+    regions, hierarchy, tiles = found.result() if found else None, None, None
     if card.architecture.kind == "hact":
-        progress("Finding tissue regions", 0.8)
-        regions = stages.regions(settings)
         progress("Building the graphs", 0.88)
         hierarchy = stages.hierarchy(settings, model.nuclei)
         graph = hact_graph(hierarchy, pyramid)

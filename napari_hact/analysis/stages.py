@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.entities.repainting import normalise
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.entities.stain import StainSettings, normalise, sample_pixels
-from napari_hact.entities.tissue import find_tissue, require_area
+from napari_hact.entities.stain import StainSettings, sample_pixels
+from napari_hact.entities.tissue import find_tissue, require_area, unchecked_tissue
 from napari_hact.entities.tissue_regions import find_tissue_regions
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import Pyramid, build_pyramid
@@ -29,15 +31,18 @@ class Stages:
     """Asking for a stage runs whichever stages before it are missing or out of date."""
 
     def __init__(self, region: Region, stain_sample: RGB | None = None) -> None:
-        """The parts of a larger region share a `stain_sample`, so that they get one colour."""
+        """The parts of a larger region share its `stain_sample`, and its check for H&E."""
         self.region = region
+        self.device = torch.device("cpu")
+        """Where the stain is normalised."""
         self._stain_sample = stain_sample
         self.own_nuclei: Segmentation | None = None
         self.own_regions: Segmentation | None = None
         self._kept: dict[str, tuple[Hashable, Any]] = {}
 
     def tissue(self) -> Mask:
-        return self._keep("tissue", (), lambda: find_tissue(self.region))
+        find = find_tissue if self._stain_sample is None else unchecked_tissue
+        return self._keep("tissue", (), lambda: find(self.region))
 
     def tissue_mm2(self) -> float:
         return float(self.tissue().mean() * np.prod(self.region.size_um) / 1e6)
@@ -51,7 +56,9 @@ class Stages:
 
     def normalised(self, settings: StainSettings) -> Region:
         def run() -> Region:
-            pixels = normalise(self.region.at(NucleiNet.MPP), settings, self.stain_sample())
+            pixels = normalise(
+                self.region.at(NucleiNet.MPP), settings, self.stain_sample(), self.device
+            )
             if self.region.outline is not None:
                 pixels = np.where(self.region.inside(pixels.shape)[..., None], pixels, 255)
             return replace(self.region, pixels=pixels, source_shape=None)

@@ -14,11 +14,11 @@ from napari_hact.entities.tissue import require_area, rough_tissue
 from napari_hact.graphs.features import tile_features, tile_graph
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.structure import Graph
-from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at, values_at
+from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at
 from napari_hact.images.limits import MAX_STREAMED_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.images.tiling import Tile, tiles
-from napari_hact.models.familiarity import appearance, typical_nucleus_um2
+from napari_hact.models.familiarity import appearance, fine_detail, typical_nucleus_um2
 from napari_hact.models.model import Model
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import predict
@@ -54,22 +54,26 @@ def analyse_streamed(
         )
         stages = Stages(extent.part(shape, *block.context).read(), stain_sample)
         region, core = stages.region, _core_mask(block)
-        nuclei = stages.nuclei(settings, model.nuclei, part(step, 0.0, 0.5))
+        tissue, inner = (
+            stages.tissue(),
+            Stages(extent.part(shape, *block.core).read(), stain_sample),
+        )
+        stages.device = inner.device = model.device
+        areas_um2.append(inner.nuclei(settings, model.nuclei, part(step, 0.0, 0.5)).areas_um2)
         pyramid = stages.pyramid(settings, model.encoder, part(step, 0.5, 1.0))
         numbers.append(own := grid.labels[block.core][grid.labels[block.core] > 0] - 1)
         corner_um = np.subtract(region.origin, extent.box[1::-1]) * extent.pixel_size
         here = Graph(grid.graph.positions_um[own] - corner_um, grid.graph.edges[:, :0])
         features.append(tile_features(replace(grid, graph=here), pyramid))
-        tissue = stages.tissue()
         own_tissue = tissue & resize_nearest(core, (tissue.shape[0], tissue.shape[1]))
-        looks.append(appearance(own_tissue, pyramid))
-        areas_um2.append(nuclei.areas_um2[values_at(core, region.size_um, nuclei.centroids_um)])
-        details.append(stages.facts(settings, model.nuclei).fine_detail)
+        if own_tissue.any():
+            looks.append(appearance(own_tissue, pyramid))
+            details.append((fine_detail(stages.normalised(settings.stain), own_tissue), len(own)))
 
     progress("Classifying", 0.95)
     graph = tile_graph(grid, torch.cat(features)[np.argsort(np.concatenate(numbers))])
     facts = Facts(
-        float(np.average(details, weights=[len(each) for each in numbers])),
+        float(np.average(np.transpose(details)[0], weights=np.transpose(details)[1])),
         typical_nucleus_um2(np.concatenate(areas_um2)),
         float(shares.mean() * extent.span_mm2),
         max(extent.pixel_size),

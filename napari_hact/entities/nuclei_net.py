@@ -1,12 +1,14 @@
 """A small HoVer-style network (Graham et al., 2019) on three stages of ResNet-18."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
 from napari_hact.images.grids import RGB, Floats
-from napari_hact.images.tiling import run_tiled, tiles
+from napari_hact.images.tiling import TiledNetwork
 from napari_hact.runtime.progress import Progress, silent
 
 
@@ -54,12 +56,7 @@ class NucleiNet(nn.Module):
 
     @torch.no_grad()
     def maps(self, image: RGB, progress: Progress = silent, tile_size: int = 1280) -> Floats:
-        (maps,) = run_tiled(
-            lambda batch: [self(batch)],
-            image,
-            strides=[1],
-            layout=tiles((image.shape[0], image.shape[1]), size=tile_size, halo=96, align=16),
-            like=next(self.parameters()),
-            on_tile=lambda done: progress("Finding nuclei", done),
-        )
-        return maps.cpu().numpy()
+        tiled = TiledNetwork(lambda x: [self(x)], next(self.parameters()), [1], halo=96, align=16)
+        on_tile = partial(progress, "Finding nuclei")
+        (maps,) = tiled.maps(torch.tensor(image)[None], tile_size, on_tile)
+        return maps[0].permute(2, 0, 1).contiguous().cpu().numpy()

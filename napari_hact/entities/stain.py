@@ -1,8 +1,7 @@
-"""Stain normalisation after Macenko et al. (2009) and Vahadane et al. (2016)."""
+"""Measuring the two stains, after Macenko et al. (2009) and Vahadane et al. (2016)."""
 
 from typing import Literal
 
-import cv2
 import numpy as np
 
 from napari_hact.images.grids import RGB, Floats, Mask
@@ -17,8 +16,6 @@ _MIN_STAINED_PIXELS = 200
 _STAINED_DENSITY = 0.15
 # Stains that are closer than this cannot be told apart without amplifying noise.
 _MIN_STAIN_ANGLE = np.radians(6)
-_MAX_GAIN = 3.0
-_ROWS_AT_ONCE = 128
 
 
 class Stains(Settings):
@@ -45,48 +42,28 @@ def density_table(white: float = 255.0) -> Floats:
 
 def sample_pixels(image: RGB, inside: Mask | None = None) -> RGB:
     """Take a repeatable sample of the pixels, as rows of (red, green, blue)."""
-    pixels = image.reshape(-1, 3) if inside is None else image[inside]
-    if len(pixels) <= _SAMPLE_PIXELS:
-        return pixels
-    return pixels[np.random.default_rng(0).integers(len(pixels), size=_SAMPLE_PIXELS)]
-
-
-def normalise(image: RGB, settings: StainSettings, sample: RGB | None = None) -> RGB:
-    """Repaint `image` in the target's stains, judging its own by a sample of its pixels.
-
-    An image with too little stain to judge is returned as it is.
-    """
-    if settings.method == "none":
-        return image
-    fitted = _fit(sample_pixels(image if sample is None else sample), settings.method)
-    if fitted is None:
-        return image
-    table, source = fitted
-    gain = np.divide(settings.target.strength, source.strength).clip(max=_MAX_GAIN)
-    unmix = np.linalg.pinv(source.matrix).T * gain[:, None]
-    result = np.empty(image.shape, np.uint8)
-    for top in range(0, len(image), _ROWS_AT_ONCE):
-        rows = slice(top, top + _ROWS_AT_ONCE)
-        concentrations = np.maximum(cv2.transform(cv2.LUT(image[rows], table), unmix), 0)
-        light = cv2.exp(cv2.transform(concentrations, -settings.target.matrix.T))
-        result[rows] = cv2.convertScaleAbs(light, alpha=255)
-    return result
+    pixels = image.reshape(-1, 3)
+    places = np.arange(len(pixels)) if inside is None else np.flatnonzero(inside)
+    if len(places) > _SAMPLE_PIXELS:
+        places = places[np.random.default_rng(0).integers(len(places), size=_SAMPLE_PIXELS)]
+    return pixels.take(places, axis=0)
 
 
 def reference_stains(image: RGB, method: Method = "macenko") -> Stains:
     """Measure a reference image, for use as `StainSettings.target`."""
-    fitted = _fit(sample_pixels(image), method)
+    fitted = fit_stains(sample_pixels(image), method)
     if fitted is None:
         raise InputError("The reference image has too little stain to measure.")
     return fitted[1]
 
 
-def _fit(pixels: RGB, method: Method) -> tuple[Floats, Stains] | None:
+def fit_stains(pixels: RGB, method: Method) -> tuple[float, Stains] | None:
+    """Return the value of clear glass and the stains, if there is enough stain to tell."""
     if len(pixels) < _MIN_STAINED_PIXELS:
         return None
-    table = density_table(max(float(np.percentile(pixels, 90)), 1.0))
-    density = table[pixels]
-    stained = density[density.max(axis=1) > _STAINED_DENSITY]
+    white = max(float(np.percentile(pixels, 90)), 1.0)
+    density = density_table(white)[pixels]
+    stained = density[np.maximum.reduce(list(density.T)) > _STAINED_DENSITY]
     if len(stained) < _MIN_STAINED_PIXELS:
         return None
     matrix = _macenko(stained)
@@ -96,7 +73,7 @@ def _fit(pixels: RGB, method: Method) -> tuple[Floats, Stains] | None:
         matrix = Stains().matrix
     strength = np.percentile(density @ np.linalg.pinv(matrix), 99, axis=0).clip(min=1e-3)
     haematoxylin, eosin = matrix.tolist()
-    return table, Stains(haematoxylin=haematoxylin, eosin=eosin, strength=strength.tolist())
+    return white, Stains(haematoxylin=haematoxylin, eosin=eosin, strength=strength.tolist())
 
 
 def _macenko(density: Floats) -> Floats:

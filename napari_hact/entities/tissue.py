@@ -46,6 +46,12 @@ def find_tissue(region: Region) -> Mask:
     return tissue
 
 
+def unchecked_tissue(region: Region) -> Mask:
+    """For a part of what is known to be H&E."""
+    image = region.at(_MPP)
+    return tissue_mask(image) & region.inside(image.shape)
+
+
 def rough_tissue(extent: Extent, grid: Shape) -> Floats:
     """The share of each cell of a grid that may be tissue, from a glance at any size of extent."""
     glance = extent.glance(max(_ROUGH_MPP, max(extent.size_um) / _ROUGH_SIDE))

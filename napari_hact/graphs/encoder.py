@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models import resnet18
 
-from napari_hact.images.grids import RGB
-from napari_hact.images.tiling import run_tiled, tiles
+from napari_hact.images.tiling import TiledNetwork
 from napari_hact.runtime.progress import Progress, silent
 
 
@@ -29,12 +28,6 @@ class Encoder(nn.Module):
         return [stride_8, stride_16, trunk.layer4(stride_16)]
 
     @torch.no_grad()
-    def maps(self, image: RGB, progress: Progress = silent) -> list[Tensor]:
-        return run_tiled(
-            self,
-            image,
-            strides=self.STRIDES,
-            layout=tiles((image.shape[0], image.shape[1]), size=1536, halo=128, align=32),
-            like=next(self.parameters()),
-            on_tile=lambda done: progress("Describing the tissue", done),
-        )
+    def maps(self, images: Tensor, progress: Progress = silent) -> list[Tensor]:
+        tiled = TiledNetwork(self, next(self.parameters()), self.STRIDES, halo=128, align=32)
+        return tiled.maps(images, 1536, lambda done: progress("Describing the tissue", done))

@@ -9,7 +9,7 @@ from torch_geometric.data import HeteroData
 
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.multiscale import N_SCALES, TileGrid
-from napari_hact.graphs.pooling import ORIENTATIONS, View, encode, pool
+from napari_hact.graphs.pooling import ORIENTATIONS, Views, encode, pool
 from napari_hact.graphs.structure import Footprints, Graph, Hierarchy
 from napari_hact.images.grids import Floats, Indices
 from napari_hact.images.region import Region
@@ -23,7 +23,7 @@ ASSIGNMENT = "cell", "in", "tissue"
 NEIGHBOUR_EDGES = "tile", "beside", "tile"
 SCALE_EDGES = "tile", "within", "tile"
 
-Pyramid = Sequence[Sequence[View]]
+Pyramid = Sequence[Sequence[Views]]
 """The views of a region at each scale, finest first."""
 
 

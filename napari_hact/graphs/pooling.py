@@ -1,18 +1,18 @@
-"""Reading node features off the encoder's maps."""
+"""Reading node features off the encoder's maps, on the device that holds them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.structure import Footprints
-from napari_hact.images.grids import RGB, Floats, SizeUm
+from napari_hact.images.grids import RGB, SizeUm
+from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress, part, silent
 
 # Whether to transpose, then to flip the rows and the columns. Opposite views are adjacent.
@@ -22,21 +22,26 @@ ORIENTATIONS = [
 ]
 Orientation = tuple[bool, bool, bool]
 
+_CORNERS = (0, 0), (0, 1), (1, 0), (1, 1)
+
 
 @dataclass(frozen=True, eq=False)
-class View:
-    """The encoder's maps of a region at one resolution, seen one way round."""
+class Views:
+    """The encoder's maps of a region at one resolution, seen in several ways of one shape."""
 
     maps: list[Tensor]
+    """For each stage: views, rows, columns, channels."""
     image_shape: tuple[int, ...]
     size_um: SizeUm
-    orientation: Orientation
+    orientations: Sequence[Orientation]
 
-    def to_pixels(self, points_um: Floats) -> Floats:
-        transposed, *flips = self.orientation
-        fractions = points_um / self.size_um
-        fractions = fractions[:, ::-1] if transposed else fractions
-        return np.where(flips, 1 - fractions, fractions) * self.image_shape[:2] - 0.5
+    def to_pixels(self, points_um: Tensor) -> Tensor:
+        """Each point in each view."""
+        fractions = points_um / points_um.new_tensor(self.size_um)
+        fractions = fractions.flip(1) if self.orientations[0][0] else fractions
+        flips = torch.tensor([each[1:] for each in self.orientations], device=points_um.device)
+        fractions = torch.where(flips, 1 - fractions[:, None], fractions[:, None])
+        return fractions * points_um.new_tensor(self.image_shape) - 0.5
 
 
 def encode(
@@ -46,44 +51,42 @@ def encode(
     orientations: Sequence[Orientation],
     *,
     progress: Progress = silent,
-) -> list[View]:
-    views = []
-    for done, orientation in enumerate(orientations):
-        transposed, *flips = orientation
-        turned = image.swapaxes(0, 1) if transposed else image
-        turned = np.flip(turned, tuple(np.flatnonzero(flips).tolist())).copy()
-        share = part(progress, done / len(orientations), (done + 1) / len(orientations))
-        views.append(View(encoder.maps(turned, share), turned.shape, size_um, orientation))
+) -> list[Views]:
+    pixels, views, done = torch.tensor(image, device=device_of(encoder)), [], 0
+    for transposed, alike in groupby(orientations, lambda each: each[0]):
+        group, turned = list(alike), pixels.swapaxes(0, 1) if transposed else pixels
+        batch = torch.stack([turned.flip(np.flatnonzero(each[1:]).tolist()) for each in group])
+        share = part(progress, done / len(orientations), (done + len(group)) / len(orientations))
+        views.append(Views(encoder.maps(batch, share), turned.shape[:2], size_um, group))
+        done += len(group)
     return views
 
 
-def pool(views: Sequence[View], stage: int, footprints: Footprints) -> Tensor:
+def pool(views: Sequence[Views], stage: int, footprints: Footprints) -> Tensor:
     """Average one encoder stage over each node's footprint and over the views. Differentiable."""
-    pooled = []
-    for view in views:
-        grid = view.maps[stage]
-        cells = view.to_pixels(footprints.points_um) / Encoder.STRIDES[stage]
-        weights = _bilinear_weights(cells, grid.shape[1], grid.shape[2], footprints)
-        pooled.append(
+    device, order = views[0].maps[stage].device, np.argsort(footprints.owners, kind="stable")
+    points_um = torch.tensor(footprints.points_um[order], dtype=torch.float32, device=device)
+    counts = torch.tensor(np.bincount(footprints.owners, minlength=footprints.count), device=device)
+    sums = []
+    for each in views:
+        maps = each.maps[stage]
+        cells, weights = _bilinear(each.to_pixels(points_um) / Encoder.STRIDES[stage], maps.shape)
+        starts = (counts.cumsum(0) - counts) * len(maps) * len(_CORNERS)
+        sums.append(
             functional.embedding_bag(
-                torch.as_tensor(weights.indices, dtype=torch.long, device=grid.device),
-                grid.flatten(1).T.contiguous(),
-                torch.as_tensor(weights.indptr[:-1], dtype=torch.long, device=grid.device),
-                mode="sum",
-                per_sample_weights=grid.new_tensor(weights.data),
+                cells, maps.flatten(0, 2), starts, mode="sum", per_sample_weights=weights
             )
         )
-    return torch.stack(pooled).mean(dim=0)
+    n_views = sum(len(each.orientations) for each in views)
+    return torch.stack(sums).sum(dim=0) / (n_views * counts.clamp(min=1)[:, None])
 
 
-def _bilinear_weights(
-    cells: Floats, rows: int, columns: int, footprints: Footprints
-) -> sparse.csr_array:
-    last = np.array([rows - 1, columns - 1])
-    cells = cells.clip(0, last)
-    corners = np.array(list(product((0, 1), repeat=2)))[:, None]
-    weights = np.where(corners, cells % 1, 1 - cells % 1).prod(axis=2)
-    weights /= np.bincount(footprints.owners)[footprints.owners]
-    targets = np.minimum(cells.astype(np.int64) + corners, last) @ [columns, 1]
-    places = np.tile(footprints.owners, 4), targets.ravel()
-    return sparse.coo_array((weights.ravel(), places), (footprints.count, rows * columns)).tocsr()
+def _bilinear(places: Tensor, shape: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The four cells around each point in each view, as flat indices, and their weights."""
+    n_views, rows, columns, _ = shape
+    last = places.new_tensor([rows - 1, columns - 1])
+    places, corners = places.clamp(min=0).minimum(last)[:, :, None], places.new_tensor(_CORNERS)
+    weights = (1 - (corners - places.frac()).abs()).prod(dim=-1)
+    row, column = (places.floor() + corners).minimum(last).long().unbind(-1)
+    view = torch.arange(n_views, device=places.device)[:, None]
+    return ((view * rows + row) * columns + column).flatten(), weights.flatten()

@@ -36,8 +36,10 @@ def group_means(owners: NDArray[Any], values: NDArray[Any], count: int) -> Float
 
 def labelled_pixels(labels: Labels) -> tuple[Indices, Indices]:
     """Return the object and the (row, column) of every labelled pixel."""
-    where = np.nonzero(labels)
-    return labels[where].astype(np.int64) - 1, np.column_stack(where)
+    where = np.flatnonzero(labels != 0)
+    return labels.take(where).astype(np.int64) - 1, np.column_stack(
+        np.divmod(where, labels.shape[1])
+    )
 
 
 def overlaps(first: Labels, second: Labels) -> sparse.csr_array:

@@ -37,10 +37,10 @@ class Level:
         self._path, self._read = path, read
 
     def __getitem__(self, key: Any) -> RGB:
-        keys = list(key) if isinstance(key, tuple) else [key]
+        keys: list[Any] = list(key) if isinstance(key, tuple) else [key]
         down, across, channels = keys + [slice(None)] * (3 - len(keys))
-        if not all(isinstance(each, slice) and (each.step or 1) > 0 for each in (down, across)):
-            raise IndexError("A slide's level takes forward slices of its rows and columns.")
+        if not (isinstance(down, slice) and isinstance(across, slice)):
+            raise IndexError("A slide's level takes slices of its rows and columns.")
         rows, columns = range(self.shape[0])[down], range(self.shape[1])[across]
         check_pixel_count(len(rows), len(columns))
         pixels = np.empty((len(rows), len(columns), 3), np.uint8)
@@ -60,6 +60,8 @@ class Level:
 
 
 def _blocks(span: range) -> Iterator[tuple[slice, range]]:
+    if span.step < 0:
+        raise IndexError("A slide's level cannot be read backwards.")
     count = max(1, _BLOCK // span.step)
     for start in range(0, len(span), count):
         yield slice(start, start + count), span[start : start + count]

@@ -1,6 +1,7 @@
 """A whole image or slide, and the parts of it from which regions are read."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, floor, prod, sqrt
@@ -55,6 +56,14 @@ class Picture:
     """The further levels of a pyramid. Each spans the whole picture."""
     offset: tuple[int, int] = (0, 0)
     """The (x, y) of its corner in the file, where a slide has an unscanned margin."""
+
+    reopen: Callable[[], "Picture"] | None = None
+    """Reads it from its file again, which is how it reaches a worker."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.reopen:
+            return self.reopen, ()
+        return Picture, (self.pixels, self.pixel_size, self.coarser, self.offset)
 
     def __post_init__(self) -> None:
         shape = tuple(self.pixels.shape)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,18 @@ def read_picture(path: Path) -> Picture:
         if isinstance(file, TiffFile):
             return tiff_picture(file, path)
         return Picture(_pixels(file, path), pillow_pixel_size(file))
+
+
+def shared_picture(path: Path) -> Picture:
+    """For many calls on one file, here or in workers. Each process reads it once."""
+    with naming_errors(path):
+        stat = path.stat()
+    return _last_read(path.absolute(), stat.st_size, stat.st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _last_read(path: Path, *_stamp: int) -> Picture:
+    return replace(read_picture(path), reopen=partial(shared_picture, path))
 
 
 def is_slide(path: Path) -> bool:

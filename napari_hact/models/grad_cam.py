@@ -15,18 +15,24 @@ def graph_grad_cam(network: GraphNetwork, graph: HeteroData) -> list[Evidence]:
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         logits, cell_layers, tissue_layers, _ = network(graph)
         layers = [*cell_layers, *tissue_layers]
-        evidence = []
         # What raises every logit alike speaks for no class.
-        for score in logits[0] - logits.mean():
-            gradients = torch.autograd.grad(score, layers, retain_graph=True)
-            maps = [_heat(layer.detach(), g) for layer, g in zip(layers, gradients, strict=True)]
-            levels = maps[: len(cell_layers)], maps[len(cell_layers) :]
-            evidence.append(Evidence(*(torch.stack(m).mean(dim=0).cpu().numpy() for m in levels)))
+        scores = logits[0] - logits.mean()
+        weights = [
+            [each.sum(dim=0) for each in torch.autograd.grad(score, layers, retain_graph=True)]
+            for score in scores[:-1]
+        ]
+    # The scores sum to zero, and so do their gradients.
+    weights.append([-torch.stack(each).sum(dim=0) for each in zip(*weights, strict=True)])
+    evidence = []
+    for of_class in weights:
+        maps = [_heat(layer.detach(), each) for layer, each in zip(layers, of_class, strict=True)]
+        levels = maps[: len(cell_layers)], maps[len(cell_layers) :]
+        evidence.append(Evidence(*(torch.stack(m).mean(dim=0).cpu().numpy() for m in levels)))
     return evidence
 
 
-def _heat(activations: Tensor, gradients: Tensor) -> Tensor:
-    heat = (activations @ gradients.sum(dim=0)).relu()
+def _heat(activations: Tensor, weights: Tensor) -> Tensor:
+    heat = (activations @ weights).relu()
     if len(heat) > 1:
         heat -= heat.min()
     return heat / (heat.max() + 1e-12) if len(heat) else heat

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 
 from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.models.card import FORMAT_VERSION, ModelCard
+from napari_hact.models.card import FORMAT_VERSION, ModelCard, Weights
 from napari_hact.models.classifier import Classifier, blank_classifier
 from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
@@ -39,6 +40,11 @@ class Model:
     nuclei: NucleiNet
     encoder: Encoder
     classifier: Classifier
+    loaded_as: tuple[str, str, int | None]
+    """The name or folder, the device's name and the question, with which a worker loads it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reloaded, (*self.loaded_as, self.card.weights)
 
     def asking(self, number: int) -> "Model":
         """The two-class model for one question of a tree. Questions are numbered from 1."""
@@ -49,7 +55,8 @@ class Model:
                 f"so there is no question {number}."
             )
         classifier = Classifier(tree.asking(number - 1), self.classifier.familiarity)
-        return replace(self, card=self.card.asking(number - 1), classifier=classifier)
+        card, loaded_as = self.card.asking(number - 1), (*self.loaded_as[:2], number)
+        return replace(self, card=card, classifier=classifier, loaded_as=loaded_as)
 
     def file(self, role: str) -> Path:
         return _checked_file(self.folder, self.card, role)
@@ -91,7 +98,20 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         classifier=load(
             "classifier", blank_classifier, card.architecture, tuple(card.classes), card.questions
         ),
+        loaded_as=(
+            folder.name if folder.parent == BUNDLED else str(folder.resolve()),
+            device,
+            None,
+        ),
     )
+
+
+@lru_cache(maxsize=4)
+def _reloaded(name: str, device: str, question: int | None, weights: Weights) -> Model:
+    model = load_model(name, device)
+    if model.card.weights != weights:
+        raise ModelError(f"The model {name} is another one on a worker.")
+    return model if question is None else model.asking(question)
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -118,11 +138,19 @@ def write_card(card: ModelCard, folder: Path) -> None:
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
+@lru_cache(maxsize=64)
+def _hash_of(path: Path, *_stamp: int) -> str:
+    return sha256(path)
+
+
 def _checked_file(folder: Path, card: ModelCard, role: str) -> Path:
     shared = folder.parent == BUNDLED and role in ("nuclei", "encoder")
     path = (BUNDLED if shared else folder) / f"{role}.safetensors"
     if not path.is_file():
         raise ModelError(f"The model in {folder} lacks {path.name}.")
-    if sha256(path) != getattr(card.weights, role):
+    stat = path.stat()
+    if _hash_of(path.absolute(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) != getattr(
+        card.weights, role
+    ):
         raise ModelError(f"{path} is not the file that the model's card names.")
     return path

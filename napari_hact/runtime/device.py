@@ -27,3 +27,9 @@ def device_of(network: torch.nn.Module) -> torch.device:
 def prefers_bfloat16(device: torch.device) -> bool:
     """Processors with bfloat16 instructions convolve much faster in it."""
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def inference_precision(device: torch.device) -> torch.dtype:
+    if device.type != "cpu":
+        return torch.float16
+    return torch.bfloat16 if prefers_bfloat16(device) else torch.float32

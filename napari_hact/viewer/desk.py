@@ -94,8 +94,10 @@ class Desk(QObject):
         left = {region.id for region in review.regions}
         self.removed = [each for each in self.regions if each.id not in left] or self.removed
         self._current = choose or self._current
-        self._keep(self.copy._replace(review=review, is_saved=False), write=write)
+        self._keep(self.copy._replace(review=review, is_saved=False), write=False)
         self.changed.emit()
+        if write:  # After the signal, so that drawing a result does not wait for the disk.
+            self.write_soon()
 
     def edit(self, **changes: Any) -> None:
         self.update(self.review.model_copy(update=changes))

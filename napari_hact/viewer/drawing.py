@@ -1,9 +1,10 @@
 """Results as plain layer data. This runs in the worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_hact.analysis.colouring import HEAT, HEAT_OPACITY, attention_heat, ranked_heat
 from napari_hact.analysis.findings import Findings
@@ -18,6 +19,10 @@ from napari_hact.viewer.placement import grid_to_image, micrometres_to_image, tr
 
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
 _BLUE, _SKY, _NAVY = "#0057e7", "#40d8ff", "#002b49"
+_MOST_DOTS = 10_000
+_FLAT_PIXELS = 2_400_000
+_FLAT_SIDE = 8192
+_SMALLEST_LEVEL = 700
 SELECTION = "Selected region"
 
 
@@ -29,8 +34,16 @@ class Drawing:
     data: Any
     to_image: Floats
     style: dict[str, Any]
+    opacity: float = 1.0
     is_correctable: bool = False
     is_always_shown: bool = False
+
+    @property
+    def is_pyramid(self) -> bool:
+        return isinstance(self.data, list)
+
+    def flattened(self) -> "Drawing":
+        return replace(self, data=self.data[0])
 
 
 def normalised(region: Region, pixels: RGB) -> list[Drawing]:
@@ -75,8 +88,8 @@ def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawi
     places = (tiles.graph.positions_um[:, None] + fan).reshape(-1, 2)
     (beside, scale), (within, _) = tiles.neighbour_edges(), tiles.scale_edges()
     edges = np.hstack([beside, within])
-    palette = np.array([_YELLOW, _SKY, _BLUE, _NAVY])
-    colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]].tolist()
+    palette = transform_color([_YELLOW, _SKY, _BLUE, _NAVY])
+    colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]]
     starts, ends = places[edges[:, edges[0] < edges[1]]]
     return [
         _heatmap(
@@ -99,13 +112,13 @@ def selection(findings: Findings, index: int) -> list[Drawing]:
     shape = found.labels.shape[0], found.labels.shape[1]
     marks = resize((regions.labels == index + 1).view(np.uint8), shape)
     marks[np.append(False, hierarchy.assignment == index)[found.labels]] = 2
-    style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}, "opacity": 0.9}
+    style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}}
     return [
         Drawing(
             SELECTION,
             None,
             "labels",
-            marks,
+            _levels(marks),
             grid_to_image(region, shape),
             style,
             is_always_shown=True,
@@ -113,18 +126,32 @@ def selection(findings: Findings, index: int) -> list[Drawing]:
     ]
 
 
-def _raster(toggle: Toggle, kind: str, data: Any, region: Region, **style: Any) -> Drawing:
-    return Drawing(toggle.name, toggle, kind, data, grid_to_image(region, data.shape), style)
+def _raster(
+    toggle: Toggle, kind: str, data: Any, region: Region, opacity: float = 1.0, **style: Any
+) -> Drawing:
+    return Drawing(
+        toggle.name, toggle, kind, _levels(data), grid_to_image(region, data.shape), style, opacity
+    )
+
+
+def _levels(data: Any) -> Any:
+    """Of a pyramid, napari handles only what is on screen."""
+    if data.shape[0] * data.shape[1] <= _FLAT_PIXELS and max(data.shape) <= _FLAT_SIDE:
+        return data
+    levels = [data]
+    while max(levels[-1].shape) > _SMALLEST_LEVEL:
+        levels.append(levels[-1][::2, ::2])
+    return levels
 
 
 def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float) -> Drawing:
     colormap = {"colors": HEAT, "name": "evidence"}
-    style = {"colormap": colormap, "contrast_limits": (0, 255), "opacity": opacity, "rgb": False}
-    return _raster(toggle, "image", heat, region, **style)
+    style = {"colormap": colormap, "contrast_limits": (0, 255), "rgb": False}
+    return _raster(toggle, "image", heat, region, opacity, **style)
 
 
 def _outlines(toggle: Toggle, found: Segmentation, region: Region, colour: str) -> Drawing:
-    style = {"colormap": ["transparent", colour], "contour": 1, "opacity": 1.0}
+    style: dict[str, Any] = {"colormap": ["transparent", colour], "contour": 1}
     return _raster(toggle, "labels", found.labels.copy(), region, **style)
 
 
@@ -134,10 +161,10 @@ def _graph(
     points = transformed(micrometres_to_image(region), graph.positions_um)
     style = {"face_color": colour, "border_width": 0, "size": 3.5 * width_um / region.mpp}
     starts, ends = graph.positions_um[graph.edges]
-    return [
-        _lines(toggle, starts, ends, region, colour, width_um),
-        Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style),
-    ]
+    nodes = Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)
+    edges = _lines(toggle, starts, ends, region, colour, width_um)
+    # Dots take five times as long to show as the lines that meet at them.
+    return [edges, nodes] if len(graph) <= _MOST_DOTS else [edges]
 
 
 def _lines(
@@ -148,7 +175,6 @@ def _lines(
         "edge_color": colour,
         "edge_width": width_um / region.mpp,
         "vector_style": "line",
-        "opacity": 0.9,
     }
     vectors = np.stack([starts, ends - starts], axis=1)
-    return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style)
+    return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, opacity=0.9)

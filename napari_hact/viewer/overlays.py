@@ -1,20 +1,24 @@
 """The layers that show results. Only the main thread comes here."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.viewer import ViewerModel
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_hact.analysis.findings import Findings
 from napari_hact.viewer.catalogue import EVIDENCE, TOGGLES, Toggle
 from napari_hact.viewer.drawing import Drawing
-from napari_hact.viewer.placement import RANK, follow, insert_above, on_move, placement
+from napari_hact.viewer.filling import can_refill, empty, new_layer, refill
+from napari_hact.viewer.placement import RANK, follow, insert_above, on_move
+from napari_hact.viewer.worker import soon
 
-_OVERLAY = "napari-hact overlay"
+_TURN_SECONDS = 0.025
 
 
 class Subject(NamedTuple):
@@ -26,7 +30,10 @@ class Subject(NamedTuple):
 
 
 class Overlays(QObject):
-    """Adds one layer for each turn of the event loop, so the window stays alive."""
+    """Fills a few layers for each turn of the event loop, so the window stays alive.
+
+    Adding or removing a layer takes napari a tenth of a second, so layers are emptied and reused.
+    """
 
     changed = Signal()
     claimed = Signal()
@@ -39,37 +46,58 @@ class Overlays(QObject):
         self._image: Image | None = None
         self.owner: object = None
         self.subject: Subject | None = None
+        self._layers: dict[str, Layer] = {}
+        self._drawings: dict[str, Drawing] = {}
+        """What each layer holds, unless it is empty."""
+        self._abandoned: set[str] = set()
+        """Hidden layers that still hold an earlier result."""
         self._shown = {EVIDENCE}
         self._opacity = 1.0
         self._steps: deque[Callable[[], None]] = deque()
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._step)
+        self._stepper = soon(self, self._step, 1)
         viewer.layers.events.removed.connect(self._on_removed)
         for event in (viewer.layers.events.inserting, viewer.layers.events.removing):
             event.connect(self._use_the_canvas_context)
 
     @property
     def settled(self) -> bool:
-        return not self._steps
+        return not (self._steps or self._abandoned)
 
     def layers(self, toggle: Toggle | None = None) -> list[Layer]:
-        ours = (layer for layer in self._viewer.layers if _OVERLAY in layer.metadata)
-        return [layer for layer in ours if toggle in (None, layer.metadata[_OVERLAY]["toggle"])]
+        return [
+            self._layers[n] for n, each in self._drawings.items() if toggle in (None, each.toggle)
+        ]
 
     def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
-        """Add layers, each in place of the one that has its name."""
-        self._image = image
-        on_move(image, self._follow_image)
-        self._queue(partial(self._add, drawing) for drawing in drawings)
+        """Fill the layer of each drawing's name, those that will be seen first."""
+        self.move_to(image)
+        ordered = sorted(drawings, key=lambda each: not self._is_wanted(each))
+        self._queue(partial(self._fill, drawing) for drawing in ordered)
+
+    def move_to(self, image: Image) -> None:
+        if image is not self._image:
+            self._image = image
+            on_move(image, self._follow_image)
+            self._queue([self._lay_on_image])
 
     def claim(self, owner: object) -> None:
         self.owner, self.subject = owner, None
+        filled, self._drawings = self._drawings, {}
+        for name in filled:
+            _set_visible(self._layers[name], False)
+        self._abandoned |= filled.keys()
         self._steps.clear()
-        self._queue([self._remove_all])
+        self._queue([self._lay_on_image])
         self.claimed.emit()
 
     def erase(self, name: str) -> None:
-        self._queue([partial(self._remove_named, name)])
+        self._queue([partial(self._remove, name)])
+
+    def make_editable(self, toggle: Toggle) -> None:
+        """napari cannot paint on the pyramid of a large region."""
+        for drawing in list(self._drawings.values()):
+            if drawing.toggle is toggle and drawing.is_pyramid:
+                self._fill(drawing.flattened())
 
     def is_shown(self, toggle: Toggle) -> bool:
         return any(layer.visible for layer in self.layers(toggle))
@@ -77,86 +105,117 @@ class Overlays(QObject):
     def set_shown(self, toggle: Toggle, shown: bool) -> None:
         self._shown = self._shown | {toggle} if shown else self._shown - {toggle}
         for layer in self.layers(toggle):
-            layer.visible = shown
+            _set_visible(layer, shown)
 
     def set_opacity(self, factor: float) -> None:
         self._opacity = factor
-        for layer in self.layers():
-            layer.opacity = min(1.0, factor * layer.metadata[_OVERLAY]["opacity"])
+        for name, drawing in self._drawings.items():
+            self._layers[name].opacity = min(1.0, factor * drawing.opacity)
+
+    def _is_wanted(self, drawing: Drawing) -> bool:
+        return drawing.is_always_shown or drawing.toggle in self._shown
 
     def _queue(self, steps: Iterable[Callable[[], None]]) -> None:
         self._steps.extend(steps)
-        self._timer.start(1)
+        self._stepper.start()
 
     def _step(self) -> None:
-        if self._steps:
-            self._steps.popleft()()
-        else:
-            self._timer.stop()
+        """Each turn costs a repaint, so short steps share one, until there is more to see."""
+        until, seen = time.perf_counter() + _TURN_SECONDS, self._n_visible()
+        while not self.settled and time.perf_counter() < until and self._n_visible() == seen:
+            self._stepper.start()
+            if self._steps:
+                self._steps.popleft()()
+            elif (name := self._abandoned.pop()) in self._layers:
+                empty(self._layers[name])
         self.changed.emit()
 
-    def _add(self, drawing: Drawing) -> None:
-        layers = self._viewer.layers
-        if self._image not in layers:
+    def _n_visible(self) -> int:
+        return sum(layer.visible for layer in self._layers.values())
+
+    def _fill(self, drawing: Drawing) -> None:
+        if self._image not in self._viewer.layers:
             return
-        self._remove_named(drawing.name)
-        style = dict(drawing.style)
-        contour, opacity = style.pop("contour", 0), style.pop("opacity", 1.0)
-        rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
-        record = {"name": drawing.name, "toggle": drawing.toggle, "to_image": drawing.to_image}
-        style |= placement(self._image, drawing.to_image) | {
-            "name": drawing.name,
-            "visible": drawing.is_always_shown or drawing.toggle in self._shown,
-            "opacity": min(1.0, opacity * self._opacity),
-            "metadata": {_OVERLAY: record | {"opacity": opacity}},
-        }
-        layer = Layer.create(drawing.data, style, drawing.kind)
-        if isinstance(layer, Labels):
-            layer.contour = contour
-            # Undoing sends no paint event.
-            for event in (layer.events.paint, layer.events.set_data)[: 1 + drawing.is_correctable]:
-                event.connect(self._on_correction if drawing.is_correctable else self._hand_over)
-        layer.events.visible.connect(self._on_visibility)
-        insert_above(self._viewer, self._image, layer, rank)
+        is_wanted, layer = self._is_wanted(drawing), self._layers.get(drawing.name)
+        self._drawings.pop(drawing.name, None)
+        self._abandoned.discard(drawing.name)
+        if layer is not None and can_refill(layer, drawing):
+            _set_visible(layer, False)
+            refill(layer, drawing, self._image)
+        else:
+            self._remove(drawing.name)
+            layer = self._layers[drawing.name] = new_layer(drawing, self._image)
+            rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
+            insert_above(self._viewer, self._image, layer, rank)
+            layer.events.visible.connect(self._on_visibility)
+            if isinstance(layer, Labels):
+                layer.events.paint.connect(self._on_paint)
+                layer.events.set_data.connect(self._on_paint)  # Undoing sends no paint event.
+        if layer.opacity != (opacity := min(1.0, drawing.opacity * self._opacity)):
+            layer.opacity = opacity
+        _set_visible(layer, is_wanted)
+        self._drawings[drawing.name] = drawing
 
-    def _remove_all(self) -> None:
-        # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
-        if layers := self.layers():
-            with self._viewer.layers.batched_update():
-                for layer in layers:
-                    self._viewer.layers.remove(layer)
+    def _lay_on_image(self) -> None:
+        """Empty layers go with the image in hand, or go away with the last one."""
+        layers, image = self._viewer.layers, self._image
+        if not self._layers:
+            return
+        if image not in layers:
+            # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
+            with layers.batched_update():
+                for name in list(self._layers):
+                    self._remove(name)
+            return
+        lowest = min(map(layers.index, self._layers.values()))
+        if lowest < layers.index(image):
+            layers.move(layers.index(image), lowest)
+            self._follow_image(None)
 
-    def _remove_named(self, name: str) -> None:
-        for layer in self.layers():
-            if layer.metadata[_OVERLAY]["name"] == name:
-                self._viewer.layers.remove(layer)
+    def _remove(self, name: str) -> None:
+        if name in self._layers:
+            self._viewer.layers.remove(self._layers[name])
 
     def _use_the_canvas_context(self, _: Any) -> None:
         """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
         self._viewer.window._qt_viewer.canvas.native.makeCurrent()
 
-    def _on_correction(self, _: Any) -> None:
-        self.corrected.emit()
+    def _name_of(self, layer: Layer) -> str | None:
+        """The user may have renamed it."""
+        return next((name for name, each in self._layers.items() if each is layer), None)
 
-    def _hand_over(self, event: Any) -> None:
-        """A layer that the user has painted on is theirs, and is never replaced."""
-        if record := event.source.metadata.pop(_OVERLAY, None):
-            del event.source.metadata[RANK]
-            event.source.name = f"{record['name']} (edited)"
+    def _on_paint(self, event: Any) -> None:
+        """Unless it corrects a result, a painted layer is the user's, and is never replaced."""
+        layer, name = event.source, self._name_of(event.source) or ""
+        if name in self._drawings and self._drawings[name].is_correctable:
+            self.corrected.emit()
+        elif name in self._drawings and event.type == "paint":
+            del self._layers[name], self._drawings[name], layer.metadata[RANK]
+            layer.name = f"{name} (edited)"
             self.changed.emit()
 
     def _follow_image(self, _: Any) -> None:
-        for layer in self.layers():
-            follow(self._image, layer, layer.metadata[_OVERLAY]["to_image"])
+        for name, layer in self._layers.items() if self._image is not None else ():
+            drawing = self._drawings.get(name)
+            follow(self._image, layer, drawing.to_image if drawing else np.eye(3))
 
     def _on_visibility(self, event: Any) -> None:
-        layer = event.source
-        if _OVERLAY in layer.metadata and (toggle := layer.metadata[_OVERLAY]["toggle"]):
-            self._shown = self._shown | {toggle} if layer.visible else self._shown - {toggle}
+        drawing = self._drawings.get(self._name_of(event.source) or "")
+        if drawing and (toggle := drawing.toggle):
+            self._shown = self._shown | {toggle} if event.source.visible else self._shown - {toggle}
             self.changed.emit()
 
     def _on_removed(self, event: Any) -> None:
-        if event.value is self._image:
+        if name := self._name_of(event.value):
+            del self._layers[name]
+            self._drawings.pop(name, None)
+        elif event.value is self._image:
             self._image = None
             self.claim(None)
         self.changed.emit()
+
+
+def _set_visible(layer: Layer, visible: bool) -> None:
+    """napari rebuilds its scene even if nothing changes."""
+    if layer.visible != visible:
+        layer.visible = visible

@@ -54,7 +54,9 @@ def placement(image: Layer, to_image: Floats) -> dict[str, Any]:
 
 def follow(image: Layer, layer: Layer, to_image: Floats) -> None:
     for name, value in placement(image, to_image).items():
-        setattr(layer, name, value)
+        now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+        if not np.array_equal(now, value):
+            setattr(layer, name, value)
 
 
 def on_move(image: Layer, call: Callable[[Any], None]) -> None:
@@ -70,9 +72,12 @@ def insert_above(viewer: ViewerModel, image: Layer, layer: Layer, rank: int) -> 
         for index, other in enumerate(layers)
         if index > layers.index(image) and other.metadata.get(RANK, rank) > rank
     ]
-    active = layers.selection.active
-    layers.insert(higher[0] if higher else len(layers), layer)
-    layers.selection.active = active or image
+    # Selecting the new layer and then the old one again would restyle napari's controls twice.
+    layers._activate_on_insert = False
+    try:
+        layers.insert(higher[0] if higher else len(layers), layer)
+    finally:
+        layers._activate_on_insert = True
 
 
 def fly_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: float = 0.8) -> None:

@@ -46,6 +46,7 @@ class ResultLayers(QObject):
         self._n_drawn = 0
         self._canvases: Canvases = {}
         self._paint_keeper = soon(self, self.keep_paint)
+        desk.opened.connect(self._follow_image)
         desk.changed.connect(self._follow)
         overlays.claimed.connect(self._on_claimed)
         overlays.corrected.connect(self._paint_keeper.start)
@@ -66,11 +67,17 @@ class ResultLayers(QObject):
         for kind, (place, before) in self._canvases.items():
             for layer in self._overlays.layers(CORRECTABLE[kind]):
                 region = self._desk.review.region(self._region)
-                if region and not np.array_equal(layer.data, before):
+                if region and not layer.multiscale and not np.array_equal(layer.data, before):
                     self._canvases[kind] = place, np.array(layer.data)
                     painted = Correction(place=place, labels=pack({"labels": layer.data}))
                     region = region.revised(corrections=region.corrections | {kind: painted})
                     self._desk.update(self._desk.review.with_region(region))
+
+    def _follow_image(self) -> None:
+        if self._desk.image is not None and self._overlays.owner in (self, None):
+            self._overlays.claim(None)
+            self._overlays.move_to(self._desk.image)
+            self._asked = ()
 
     def _follow(self) -> None:
         region = self._desk.current

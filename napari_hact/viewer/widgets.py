@@ -1,6 +1,7 @@
 """Small parts that the docks share."""
 
 import html
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
@@ -30,9 +31,11 @@ from qtpy.QtWidgets import (
 
 from napari_hact.analysis.colouring import HEAT
 from napari_hact.runtime.errors import HactError, describe
+from napari_hact.runtime.progress import time_left
 from napari_hact.viewer.worker import Runner, soon
 
 AMBER, SKY = "#e69f00", "#56b4e9"
+_PROGRESS_MILLISECONDS = 1000
 _OURS = "napari-hact dock"
 
 
@@ -264,6 +267,8 @@ class Activity(QWidget):
         self.bar = QProgressBar()
         self.cancel = button("Cancel", "Stop the work in progress.", runner.cancel)
         self.problem = text_label(f"color: {AMBER};")
+        self._latest, self._started = ("", 0.0), 0.0
+        self._painter = soon(self, self._paint_progress, _PROGRESS_MILLISECONDS)
         self._running = row(self.bar, self.cancel)
         fill(self, self._running, self.problem)
         runner.progressed.connect(self._show_progress)
@@ -289,8 +294,19 @@ class Activity(QWidget):
         self._running.setVisible(busy)
         if busy:
             self.complain("")
-            self._show_progress("Starting", 0)
+            self._latest, self._started = ("Working", 0.0), time.monotonic()
+            self._paint_progress()
 
     def _show_progress(self, stage: str, fraction: float) -> None:
-        self.bar.setFormat(f"{stage}…")
+        """Each repaint takes time from the work, most of all without a graphics card."""
+        self._latest = stage, fraction
+        if fraction == 0:  # What came before, such as waiting, says nothing of the pace.
+            self._started = time.monotonic()
+        if not self._painter.isActive():
+            self._painter.start()
+
+    def _paint_progress(self) -> None:
+        stage, fraction = self._latest
+        left = time_left(time.monotonic() - self._started, fraction)
+        self.bar.setFormat(f"{stage}, {left}" if left else f"{stage}…")
         self.bar.setValue(round(100 * fraction))

@@ -11,7 +11,8 @@ from PIL import Image
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.nuclei_net import NucleiNet
-from napari_hact.entities.stain import StainSettings, normalise
+from napari_hact.entities.repainting import normalise
+from napari_hact.entities.stain import StainSettings
 from napari_hact.images.picture import Picture
 from napari_hact.models.card import Preprocessing
 from napari_hact.runtime.device import choose_device, prefers_bfloat16

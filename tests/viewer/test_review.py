@@ -101,6 +101,36 @@ def test_an_outline_does_not_carry_over_to_the_next_image(
     assert classify().tissue_mm2 == pytest.approx(0.0474, rel=0.02)
 
 
+def test_reused_layers_show_nothing_of_the_last_image(viewer, dock, image, skin, classify, settle):
+    classify()
+    nuclei = viewer.layers["Nuclei"]
+    nuclei.paint((5, 5), 9999)
+    settle(dock)
+    other = viewer.add_image(skin[:300, ::-1], scale=(0.6, 0.6), translate=(900, 0), units="µm")
+    settle(dock)
+    assert not any(np.any(viewer.layers[name].data) for name in OVERLAYS)
+    assert not dock.toggles.boxes[catalogue.EVIDENCE].isEnabled()
+    count = classify().n_nuclei
+    nuclei.undo()
+    assert nuclei.data.max() == len(viewer.layers["Cell graph nodes"].data) == count
+    assert viewer.layers.index(other) < viewer.layers.index("Normalised")
+    for name in ("Nuclei", "Evidence"):
+        np.testing.assert_allclose(corners(viewer.layers[name]), corners(other), atol=1e-3)
+
+
+def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
+    viewer, dock, image, classify, settle, monkeypatch
+):
+    monkeypatch.setattr("napari_hact.viewer.drawing._FLAT_PIXELS", 1000)
+    monkeypatch.setattr("napari_hact.viewer.drawing._SMALLEST_LEVEL", 100)
+    count = classify().n_nuclei
+    assert viewer.layers["Nuclei"].multiscale
+    dock.corrections.begin("nuclei", "fill", erases=True)
+    nuclei = viewer.layers["Nuclei"]
+    nuclei.fill(np.argwhere(nuclei.data == 5)[3], 0)
+    assert classify().n_nuclei == count - 1
+
+
 def test_toggles_shortcuts_and_a_second_click(viewer, dock, image, classify):
     classify()
     keys = {each.key().toString(): each for each in dock.findChildren(QShortcut)}
@@ -110,11 +140,11 @@ def test_toggles_shortcuts_and_a_second_click(viewer, dock, image, classify):
         assert viewer.layers[toggle.name].visible is not before
     viewer.layers["Nuclei"].visible = False
     assert not dock.toggles.boxes[catalogue.NUCLEI].isChecked()
-    old = viewer.layers["Cell graph"]
+    old = viewer.layers["Cell graph"].data
     viewer.layers.remove("Assignment")
     classify()
     assert names(viewer) == OVERLAYS | {"skin"}
-    assert viewer.layers["Cell graph"] is not old
+    assert viewer.layers["Cell graph"].data is not old
     assert viewer.layers["Cell graph"].visible
 
 

@@ -47,6 +47,7 @@ class CorrectionTools(QWidget):
         if findings is None:
             return
         overlays.set_shown(CORRECTABLE[kind], True)
+        overlays.make_editable(CORRECTABLE[kind])
         for layer in overlays.layers(CORRECTABLE[kind]):
             self._session.viewer.layers.selection.active = layer
             layer.brush_size = _BRUSH_UM[kind] * len(layer.data) / findings.region.size_um[0]

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from napari_hact.analysis.review import Result, ReviewedRegion
 from napari_hact.analysis.scan import Scan
 from napari_hact.images.picture import Extent
+from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
+from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part
 
@@ -19,10 +21,13 @@ if TYPE_CHECKING:
 
 
 def load(names: tuple[str, ...]) -> Iterator[tuple[str, Model]]:
+    from napari_hact.analysis import api, reviewing  # noqa: F401
     from napari_hact.models.model import load_model
 
     for name in names:
-        yield name, load_model(name)
+        yield name, (model := load_model(name))
+        # The first pass of a network is slow, so it is made before the first click.
+        api.classify(read_picture(SAMPLE).pixels[300:500, 450:650], 0.5, model=model)
 
 
 def list_models() -> Iterator[dict[str, ModelCard]]:

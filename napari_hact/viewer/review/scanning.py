@@ -1,6 +1,5 @@
 """Scanning the slide or a large region, and the places that it finds."""
 
-import time
 from functools import partial
 
 import shapely
@@ -9,7 +8,6 @@ from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
 from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of
 from napari_hact.analysis.scan import Scan, Window
 from napari_hact.analysis.strokes import Stroke
-from napari_hact.runtime.progress import time_left
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.placement import fly_to
 from napari_hact.viewer.review import jobs
@@ -39,7 +37,6 @@ class ScanPanel(QWidget):
         self._session, self._desk, self._picker, self._model = session, session.desk, picker, model
         self._scan: Scan | None = None
         self._top: list[Window] = []
-        self._started = 0.0
         self.runner = Runner(self)
         self.activity = Activity(self.runner)
         self.whole = button(
@@ -69,7 +66,6 @@ class ScanPanel(QWidget):
         self.top.currentRowChanged.connect(self._go_to)
         self.top.itemClicked.connect(lambda _: self._go_to(self.top.currentRow()))
         self.runner.busy_changed.connect(self._on_busy)
-        self.runner.progressed.connect(self._show_time_left)
         self._desk.changed.connect(self._show)
         for source in (self._desk.opened, picker.changed):
             source.connect(self.runner.cancel)
@@ -93,12 +89,6 @@ class ScanPanel(QWidget):
     def _on_busy(self, busy: bool) -> None:
         self._starters.setHidden(busy)
         self._desk.write_soon()
-
-    def _show_time_left(self, stage: str, fraction: float) -> None:
-        if fraction == 0:
-            self._started = time.monotonic()
-        elif left := time_left(time.monotonic() - self._started, fraction):
-            self.activity.bar.setFormat(f"{stage}, {left}")
 
     def _show(self) -> None:
         desk = self._desk

@@ -72,6 +72,8 @@ class Worklist(QWidget):
         fill(self, row(self.counts, opener), self._controls)
         self.list.currentRowChanged.connect(self._open)
         self._desk.changed.connect(self._follow_desk)
+        # Or the last case would stand under the name of one that cannot be read.
+        self.opener.failed.connect(lambda _: self._close_case())
         for runner in (self.lister, self.opener):
             runner.failed.connect(complain)
 
@@ -125,15 +127,17 @@ class Worklist(QWidget):
     def _open(self, index: int) -> None:
         if not 0 <= index < len(self._cases):
             return
-        # The last case goes at once, so that nothing is entered for the wrong one.
         self._session.outlines.finish()
-        if self._layer in self._session.viewer.layers:
-            self._session.viewer.layers.remove(self._layer)
-        self._layer, case = None, self._cases[index]
+        case = self._cases[index]
         self.opener.start(lambda _: [image_layer(case.item.path)], partial(self._show_case, index))
 
+    def _close_case(self, following: Image | None = None) -> None:
+        if self._layer in self._session.viewer.layers:
+            self._session.viewer.layers.remove(self._layer)
+        self._layer = following
+
     def _show_case(self, index: int, layer: LayerData) -> None:
-        self._layer = self._picker.add(layer)
+        self._close_case(self._picker.add(layer))
         self._cases[index].fingerprint = self._desk.fingerprint
         self._follow_desk()
 
@@ -145,7 +149,7 @@ class Worklist(QWidget):
             self.show_summary()
 
     def _finish(self) -> None:
-        if self._layer is None or self._desk.image is not self._layer:
+        if self.opener.busy or self._layer is None or self._desk.image is not self._layer:
             return
         self._desk.edit(is_done=not self._desk.review.is_done)
         if self._desk.review.is_done:

@@ -1,0 +1,67 @@
+"""None of these needs napari. Those without a GPU stand in for one as far as they can."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import napari_hact
+from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
+from napari_hact.graphs.structure import Footprints
+from napari_hact.images.tiling import TiledNetwork
+from napari_hact.runtime.bundled import BUNDLED_MODELS
+from napari_hact.runtime.device import choose_device, inference_precision
+from napari_hact.runtime.errors import HactError
+
+
+@pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")
+@pytest.mark.parametrize("name", BUNDLED_MODELS)
+def test_a_gpu_agrees_with_the_cpu(name, skin):
+    gpu, cpu = (napari_hact.classify(skin, 0.5, model=name, device=d) for d in ("auto", "cpu"))
+    assert gpu.probabilities == pytest.approx(cpu.probabilities, abs=0.05)
+    assert gpu.n_nuclei == pytest.approx(cpu.n_nuclei, rel=0.02)
+
+
+@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(1, True, "cuda"), (0, True, "mps")])
+def test_a_gpu_is_chosen_and_gets_half_precision(cuda, mps, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert (choose_device().type, inference_precision(choose_device())) == (chosen, torch.float16)
+
+
+def test_half_precision_gives_the_same_answer(model, skin):
+    networks = {name: deepcopy(getattr(model, name)).half() for name in ("nuclei", "encoder")}
+    half, usual = (
+        napari_hact.classify(skin[:200, :240], 0.5, model=each)
+        for each in (replace(model, **networks), model)
+    )
+    assert half.probabilities == pytest.approx(usual.probabilities, abs=0.05)
+    assert half.n_nuclei == pytest.approx(usual.n_nuclei, abs=2)
+
+
+def test_encoding_and_pooling_never_leave_the_device(skin):
+    """A meta tensor holds no values, so copying one back to the CPU would raise."""
+    views = encode(skin, (200, 236), Encoder().eval().half().to("meta"), ORIENTATIONS)
+    features = pool(views, -1, Footprints(np.ones((3, 2)), np.array([0, 1, 1]), 2))
+    assert (features.device.type, features.shape) == ("meta", (2, Encoder.WIDTHS[-1]))
+
+
+@pytest.mark.parametrize("room", [10**9, 600_000, 100_000, 10])
+def test_too_little_memory_shrinks_the_batch_and_then_the_tiles(room, skin):
+    def run(room):
+        def network(batch):
+            if batch[:, 0].numel() > room:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            return [torch.nn.functional.avg_pool2d(batch, 9, 8, 4)]
+
+        images = torch.tensor(np.stack([skin, skin[::-1]] * 2))
+        return TiledNetwork(network, torch.ones(1), [8], halo=8, align=8).maps(images, 1024, float)
+
+    if room > 10:
+        torch.testing.assert_close(run(room), run(10**9))
+    else:
+        with pytest.raises(HactError, match="out of memory"):
+            run(room)
