@@ -51,7 +51,7 @@ def test_a_stopped_scan_resumes_even_from_a_torn_journal(slide, home, model):
 
     with pytest.raises(CancelledError):
         napari_hact.scan(slide, model=model, progress=stop_at_the_third)
-    (journal,) = (home / "cache/scans").iterdir()
+    (journal,) = (home / "cache/journals").iterdir()
     journal.write_bytes(journal.read_bytes()[:-9])
     stages = []
     scan = napari_hact.scan(slide, model=model, progress=lambda stage, _: stages.append(stage))

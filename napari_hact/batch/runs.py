@@ -1,19 +1,23 @@
 """Classifying and segmenting many images, where one bad image never stops the rest."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from napari_hact.analysis.api import segment
 from napari_hact.analysis.opinion import Answer
 from napari_hact.analysis.pipeline import analyse_extent
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
+from napari_hact.batch.journal import Journal
 from napari_hact.exchange.files import write_labels
 from napari_hact.exchange.outlines import Outline
 from napari_hact.exchange.review_tables import Row, answer_cells
-from napari_hact.images.picture import Picture
-from napari_hact.images.reading import read_picture
+from napari_hact.images.reading import shared_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import RefusedError, describe
+from napari_hact.runtime.workers import HERE, Workers
 
 WHOLE_IMAGE = (Outline("1", None),)
 
@@ -25,20 +29,48 @@ def prediction_columns(model: Model) -> list[str]:
 
 
 def classify_all(
-    inputs: Sequence[Input], model: Model, mpp: float | None, outlines: Sequence[Outline]
+    inputs: Sequence[Input],
+    model: Model,
+    mpp: float | None,
+    outlines: Sequence[Outline],
+    out: Path,
+    workers: Workers = HERE,
 ) -> Iterator[Row]:
-    for item in inputs:
-        picture: Picture | None = None
-        for outline in outlines:
-            row: Row = {"image": item.name, "region": outline.name, "model": model.card.name}
+    """Yield the rows in order. Those that an interrupted run for `out` finished are not redone."""
+    tasks = list(product(inputs, outlines))
+    journal = Journal(out.resolve(), model.card, mpp)
+    keys = [
+        (_stamp(item.path), each.geometry and each.geometry.wkb, each.includes_margin)
+        for item, each in tasks
+    ]
+    cells: list[Row | None] = [journal.get(key) for key in keys]
+    left = [index for index, known in enumerate(cells) if known is None]
+    ended = workers.run([partial(_classified, model, mpp, *tasks[index]) for index in left])
+    for index, (item, outline) in enumerate(tasks):
+        while (row := cells[index]) is None:
+            number, result = next(ended)
             try:
-                picture = picture or read_picture(item.path)
-                extent = picture.extent(mpp, outline.on(picture))
-                result = analyse_extent(extent, model, explain=False)
+                answer = result()
             except Exception as error:
-                yield row | {"status": "failed", "message": describe(error)}
-                continue
-            yield row | answer_cells(Answer.of(result))
+                answer = {"status": "failed", "message": describe(error)}
+            else:
+                journal.add(keys[left[number]], answer)
+            cells[left[number]] = answer
+        yield {"image": item.name, "region": outline.name, "model": model.card.name} | row
+    journal.discard()
+
+
+def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) -> Row:
+    picture = shared_picture(item.path)
+    extent = picture.extent(mpp, outline.on(picture))
+    return answer_cells(Answer.of(analyse_extent(extent, model, explain=False)))
+
+
+def _stamp(path: Path) -> tuple[object, ...]:
+    """It changes when the file does."""
+    with suppress(OSError):
+        return str(path), path.stat().st_size, path.stat().st_mtime_ns
+    return ()
 
 
 def segment_all(

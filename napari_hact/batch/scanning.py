@@ -1,30 +1,28 @@
 """Scanning a slide: finding its tissue and classifying it window by window, in level memory."""
 
-import hashlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
-from importlib.metadata import version
+from functools import partial
 from math import sqrt
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.api import ImageSource, as_model, as_picture
 from napari_hact.analysis.opinion import ModelNote
 from napari_hact.analysis.pipeline import analyse_extent
 from napari_hact.analysis.scan import MAX_WINDOWS, Scan, Window
+from napari_hact.batch.journal import Journal
 from napari_hact.entities.tissue import MIN_TISSUE_MM2, rough_tissue
-from napari_hact.images.grids import shape_at
+from napari_hact.images.grids import Shape, shape_at
 from napari_hact.images.picture import Extent
 from napari_hact.models.card import Trust
 from napari_hact.models.model import Model
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.files import cache_folder
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.workers import HERE, Workers
 
 # A small focus is missed in a large window.
 _WINDOW_MM2 = 0.25
@@ -45,7 +43,9 @@ def scan(
     return deque(scan_steps(extent, as_model(model, device), progress), maxlen=1)[0]
 
 
-def scan_steps(extent: Extent, model: Model, progress: Progress) -> Iterator[Scan]:
+def scan_steps(
+    extent: Extent, model: Model, progress: Progress, workers: Workers = HERE
+) -> Iterator[Scan]:
     """Yield what is known from before, and then the scan after each window.
 
     The fraction that `progress` gets is of the work that was left, so it gives the time left.
@@ -67,40 +67,27 @@ def scan_steps(extent: Extent, model: Model, progress: Progress) -> Iterator[Sca
         grid=grid,
         planned=len(places),
     )
-    journal = _journal(extent, so_far)
-    known = _recorded(journal)
-    windows = [known[place] for place in places if place in known]
-    left = [place for place in places if place not in known]
-    yield so_far.model_copy(update={"windows": tuple(windows)})
-    for done, (row, column) in enumerate(left):
-        progress(f"Window {len(windows) + 1:,} of {len(places):,}", done / len(left))
-        part = extent.part(grid, slice(row, row + 1), slice(column, column + 1))
-        windows.append(
-            Window.of(analyse_extent(part, model, explain=False), row=row, column=column)
+    journal = Journal(extent.picture.fingerprint, extent.outline.wkb, so_far)
+    windows = {place: Window(**known) for place in places if (known := journal.get(place))}
+    left = [place for place in places if place not in windows]
+    ended = workers.run([partial(_window, extent, grid, place, model) for place in left])
+    for done in range(len(left) + 1):
+        yield so_far.model_copy(
+            update={"windows": tuple(windows[p] for p in places if p in windows)}
         )
-        with journal.open("ab") as file:
-            # The line break comes first, to end a line that a crash cut off.
-            file.write(b"\n" + windows[-1].model_dump_json().encode())
-        yield so_far.model_copy(update={"windows": tuple(windows)})
+        if done < len(left):
+            progress(f"Window {len(windows) + 1:,} of {len(places):,}", done / len(left))
+            index, result = next(ended)
+            windows[left[index]] = result()
+            journal.add(left[index], windows[left[index]].model_dump())
+
+
+def _window(extent: Extent, grid: Shape, place: tuple[int, int], model: Model) -> Window:
+    part = extent.part(grid, *(slice(start, start + 1) for start in place))
+    return Window.of(analyse_extent(part, model, explain=False), row=place[0], column=place[1])
 
 
 def _window_mm2(trust: Trust) -> float:
     """Within the sizes that the model was checked on, also when half of it is glass."""
     fitted = min(max(_WINDOW_MM2, 2 * trust.min_tissue_mm2), 0.8 * trust.max_tissue_mm2)
     return float(np.clip(fitted, *_WINDOW_RANGE_MM2))
-
-
-def _journal(extent: Extent, plan: Scan) -> Path:
-    """Named by all that goes into the scan, so that only the same scan resumes from it."""
-    inputs = version("napari-hact"), extent.picture.fingerprint, extent.outline.wkb_hex, plan
-    folder = cache_folder() / "scans"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.jsonl"
-
-
-def _recorded(journal: Path) -> dict[tuple[int, int], Window]:
-    windows = []
-    for line in journal.read_bytes().splitlines() if journal.exists() else ():
-        with suppress(ValidationError):
-            windows.append(Window.model_validate_json(line))
-    return {(each.row, each.column): each for each in windows}

@@ -1,7 +1,19 @@
 import typer
 
-from napari_hact.cli.shared import Device, Inputs, ModelName, Mpp, Out, QuestionNumber, Report, Roi
+from napari_hact.cli.shared import (
+    Device,
+    Inputs,
+    ModelName,
+    Mpp,
+    Out,
+    QuestionNumber,
+    Report,
+    Roi,
+    Scheduler,
+    WorkerCount,
+)
 from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.workers import started
 
 
 def classify(
@@ -12,8 +24,10 @@ def classify(
     roi: Roi = None,
     question: QuestionNumber = None,
     device: Device = "auto",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Classify images, or outlined regions of them, and write predictions.csv."""
+    """Classify images or outlined regions, and write predictions.csv. A stopped run resumes."""
     from napari_hact.batch.inputs import find_inputs
     from napari_hact.batch.runs import WHOLE_IMAGE, classify_all, prediction_columns
     from napari_hact.exchange.files import write_table
@@ -25,7 +39,8 @@ def classify(
     loaded = load_model(model, device)
     loaded = loaded if question is None else loaded.asking(question)
     report = Report(len(images) * len(outlines))
-    rows = report.echo(classify_all(images, loaded, mpp, outlines))
-    write_table(out / "predictions.csv", prediction_columns(loaded), rows)
+    with started(workers, scheduler) as pool:
+        rows = report.echo(classify_all(images, loaded, mpp, outlines, out, pool))
+        write_table(out / "predictions.csv", prediction_columns(loaded), rows)
     typer.echo(f"Wrote {out / 'predictions.csv'}")
     report.exit()

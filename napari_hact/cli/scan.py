@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from napari_hact.cli.progress import progress_bar
-from napari_hact.cli.shared import Device, ModelName, Mpp, Out, Roi
+from napari_hact.cli.shared import Device, ModelName, Mpp, Out, Roi, Scheduler, WorkerCount
 from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.workers import started
 
 _WRITE_SECONDS = 30
 
@@ -18,6 +19,8 @@ def scan(
     model: ModelName = DEFAULT_MODEL,
     roi: Roi = None,
     device: Device = "auto",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Classify a slide's tissue window by window, and map it. A stopped scan resumes."""
     import shapely
@@ -25,17 +28,17 @@ def scan(
     from napari_hact.batch.scanning import scan_steps
     from napari_hact.exchange.outlines import read_outlines
     from napari_hact.exchange.scan_files import write_scan
-    from napari_hact.images.reading import read_picture
+    from napari_hact.images.reading import shared_picture
     from napari_hact.models.model import load_model
 
-    picture = read_picture(slide)
+    picture = shared_picture(slide)
     areas = roi and shapely.GeometryCollection([each.on(picture) for each in read_outlines(roi)])
     extent, loaded = picture.extent(mpp, areas), load_model(model, device)
     out.mkdir(parents=True, exist_ok=True)
     so_far, written = None, time.monotonic()
     try:
-        with progress_bar() as progress:
-            for so_far in scan_steps(extent, loaded, progress):
+        with started(workers, scheduler) as pool, progress_bar() as progress:
+            for so_far in scan_steps(extent, loaded, progress, pool):
                 if time.monotonic() - written > _WRITE_SECONDS:
                     write_scan(so_far, picture, out)
                     written = time.monotonic()

@@ -19,6 +19,10 @@ Mpp = Annotated[
 ]
 ModelName = Annotated[str, typer.Option(help="breast-hact, breast-ms-rgcn or a model's folder.")]
 Roi = Annotated[Path | None, typer.Option(help="Outlines: GeoJSON, or Aperio or ASAP XML.")]
+WorkerCount = Annotated[int | None, typer.Option(help="Use this many processes.", min=1, max=256)]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Use this dask scheduler's workers.", metavar="ADDRESS")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 QuestionNumber = Annotated[
     int | None, typer.Option(help="Ask just this question of a tree, from 1.")

@@ -15,7 +15,7 @@ from napari_hact.cli.cohorts import (
     mapping_of,
 )
 from napari_hact.cli.progress import progress_bar
-from napari_hact.cli.shared import Device, Mpp
+from napari_hact.cli.shared import Device, Mpp, Scheduler, WorkerCount
 from napari_hact.runtime.progress import cancellable
 from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions
 from napari_hact.training.timeline import Listener
@@ -42,6 +42,8 @@ def train(
     seed: Annotated[int, Option(help="Seeds the split and the training.")] = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --out.")] = False,
     device: Device = "auto",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a model on labelled images. Ctrl+C keeps the best so far; a killed run resumes."""
     given = {

@@ -23,7 +23,7 @@ def predictions(
     device, results = device_of(classifier), []
     for done, item in enumerate(items):
         progress(f"{done + 1} of {len(items)}", done / len(items))
-        graph, looks, _ = encoding.plain(item)
+        graph, looks, _ = encoding.plain(item)()
         assert looks is not None
         results.append(predict(classifier, graph.to(device), looks.to(device), item.facts))
     return results
@@ -34,7 +34,9 @@ def outcomes(
 ) -> list[Outcome]:
     card = model.card
     sides = load_memory(model.file("memory")).sides_of(np.array([i.fingerprint for i in items]))
-    encoding = Encoding(model.encoder, card.weights.encoder, card.architecture)
+    encoding = Encoding(
+        model.file("encoder"), card.weights.encoder, card.architecture, model.loaded_as[1]
+    )
     answers = predictions(model.classifier, encoding, items, progress)
     return [
         Outcome(item.case, *answer.verdict(card), item.n_nuclei, int(group), bool(side < TEST))

@@ -1,30 +1,61 @@
 """Results kept on disk by content and settings, so that a training set need not fit in memory."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from joblib import Memory
 
 from napari_hact.runtime.files import cache_folder
+from napari_hact.runtime.workers import Workers
 
 MAX_BYTES = 20 * 10**9
 
 Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
+class Entry(Generic[Result]):
+    """A result, whether or not it has been made yet."""
+
+    key: tuple[object, ...]
+    make: Callable[[], Result]
+
+    def __call__(self) -> Result:
+        return cached(self.key, self.make)
+
+
+def made(
+    entries: Sequence[Entry[Result]], workers: Workers
+) -> Iterator[tuple[int, Callable[[], Result]]]:
+    """Like `Workers.run`, for what is not in this computer's cache yet."""
+    store, missing = _store(cache_folder()), []
+    for index, entry in enumerate(entries):
+        if store.check_call_in_cache(_text(entry.key), None):
+            yield index, entry
+        else:
+            missing.append(index)
+    for number, result in workers.run([entries[index].make for index in missing]):
+        yield missing[number], Entry(entries[missing[number]].key, result)
+
+
 def cached(key: tuple[object, ...], make: Callable[[], Result]) -> Result:
     """`key` must name everything that the result depends on. Arrays are mapped, not read."""
-    result: Result = _store(cache_folder())(json.dumps([_release(), *key], default=repr), make)
+    result: Result = _store(cache_folder())(_text(key), make)
     return result
 
 
 def trim_cache() -> None:
     """Drop what has gone unused for longest."""
     Memory(cache_folder(), verbose=0).reduce_size(bytes_limit=MAX_BYTES)
+
+
+def _text(key: tuple[object, ...]) -> str:
+    return json.dumps([_release(), *key], default=repr)
 
 
 @cache

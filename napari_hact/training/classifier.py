@@ -1,7 +1,6 @@
 """Training HACT-Net and MS-RGCN on a fitted encoder's features."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,9 @@ from napari_hact.graphs.features import places_um
 from napari_hact.models.classifier import GraphNetwork
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.workers import Workers
 from napari_hact.training.augment import balanced_labels, elliptic_distance
+from napari_hact.training.cache import made
 from napari_hact.training.encoding import Encoded, Encoding
 from napari_hact.training.loop import Schedule, Watch, fit
 from napari_hact.training.metrics import balanced_accuracy
@@ -42,18 +43,20 @@ def training_examples(
     copies: int,
     with_foci: bool,
     progress: Progress,
+    workers: Workers,
 ) -> list[Example]:
     """Encode changed copies of each labelled case, and foci of it in milder cases."""
-    rng, examples = np.random.default_rng(0), []
-    for done, (item, label) in enumerate(items):
-        progress(f"{done + 1} of {len(items)}", done / len(items))
-        made = [Example(partial(encoding.changed, item, n), label) for n in range(copies)]
+    rng, entries, examples = np.random.default_rng(0), [], []
+    for item, label in items:
+        weighted = [(encoding.changed(item, n), 1.0) for n in range(copies)]
         if with_foci and (milder := [host for host, rank in items if rank < label]):
             host = milder[rng.integers(len(milder))]
-            made.append(Example(partial(encoding.inset, item, host), label, _FOCUS_WEIGHT * copies))
-        for example in made:
-            example.load()
-        examples += made
+            weighted.append((encoding.inset(item, host), _FOCUS_WEIGHT * copies))
+        entries += [entry for entry, _ in weighted]
+        examples += [Example(entry, label, weight) for entry, weight in weighted]
+    for done, (_, result) in enumerate(made(entries, workers)):
+        progress(f"{done + 1} of {len(entries)}", done / len(entries))
+        result()
     return examples
 
 

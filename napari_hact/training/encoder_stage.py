@@ -7,7 +7,6 @@ import torch
 
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.runtime.errors import CancelledError
-from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.effort import Effort
 from napari_hact.training.encoder import MeanPooled, Source, train_encoder
@@ -47,8 +46,7 @@ def stored_encoding(job: Job, encoder: Encoder | None, folder: Path) -> Encoding
         save_weights(encoder, path)
     elif job.start is not None:
         shutil.copyfile(job.start.file("encoder"), path)
-    stored = for_inference(load_weights(Encoder(), path, job.device))
-    return Encoding(stored, sha256(path), job.architecture)
+    return Encoding(path.resolve(), sha256(path), job.architecture, job.options.device)
 
 
 def _sources(

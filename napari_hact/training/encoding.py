@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ from napari_hact.images.region import Region
 from napari_hact.models.card import Architecture
 from napari_hact.models.familiarity import appearance
 from napari_hact.runtime.errors import HactError
+from napari_hact.runtime.inference import loaded_for_inference
 from napari_hact.training.augment import elliptic_distance, log_uniform, restain
-from napari_hact.training.cache import cached
+from napari_hact.training.cache import Entry
 from napari_hact.training.preparation import Prepared, Segmented
 
 _FOCUS_SHARE = 0.08, 0.3
@@ -41,11 +43,18 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    encoder: Encoder
+    """Its methods give entries of the cache, which are called for their content."""
+
+    encoder_file: Path
     encoder_hash: str
     architecture: Architecture
+    device: str
 
-    def plain(self, item: Prepared) -> Encoded:
+    @property
+    def encoder(self) -> Encoder:
+        return loaded_for_inference(Encoder, self.encoder_file, self.encoder_hash, self.device)
+
+    def plain(self, item: Prepared) -> Entry[Encoded]:
         """Exactly what classifying the case gives the network."""
 
         def make() -> Encoded:
@@ -55,7 +64,7 @@ class Encoding:
 
         return self._cached(item, "plain", make)
 
-    def changed(self, item: Prepared, copy: int) -> Encoded:
+    def changed(self, item: Prepared, copy: int) -> Entry[Encoded]:
         """An encoder knows its training images by heart. Changing them more than it is used to
         gives the graph network features as doubtful as those of new patients."""
 
@@ -66,7 +75,7 @@ class Encoding:
 
         return self._cached(item, copy, make)
 
-    def inset(self, item: Prepared, host: Prepared) -> Encoded:
+    def inset(self, item: Prepared, host: Prepared) -> Entry[Encoded]:
         """The middle of a case as a small focus in another case's tissue."""
 
         def make() -> Encoded:
@@ -77,8 +86,10 @@ class Encoding:
 
         return self._cached(item, host.key, make)
 
-    def _cached(self, item: Prepared, variant: object, make: Callable[[], Encoded]) -> Encoded:
-        return cached(("graph", item.key, self.encoder_hash, self.architecture, variant), make)
+    def _cached(
+        self, item: Prepared, variant: object, make: Callable[[], Encoded]
+    ) -> Entry[Encoded]:
+        return Entry(("graph", item.key, self.encoder_hash, self.architecture, variant), make)
 
     def _changed_pyramid(self, image: Region, settings: FeatureSettings, rng: Generator) -> Pyramid:
         changed = Region(restain(image.pixels, rng), image.size_um)

@@ -12,6 +12,7 @@ from napari_hact.models.model import Model
 from napari_hact.models.task import Task
 from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.workers import HERE, Workers
 from napari_hact.training.classifier import Example
 from napari_hact.training.effort import Effort, effort_for
 from napari_hact.training.loop import Watch
@@ -33,6 +34,7 @@ class Job:
     """Where checkpoints go."""
     listener: Listener
     timeline: Timeline
+    workers: Workers = HERE
     patches: Labelled = ()
     """What the encoder learns from in place of the cases."""
     is_hurried: bool = field(default=False, init=False)

@@ -53,7 +53,7 @@ def _checked(job: Job, encoding: Encoding, validation: Labelled) -> list[Example
     """Stopping by only some of the classes would let the network forget the others."""
     spaced = validation[:: 1 + len(validation) // _MAX_VALIDATED]
     is_whole = len({label for _, label in spaced}) == len(job.task.classes)
-    return [Example(partial(encoding.plain, item), label) for item, label in spaced if is_whole]
+    return [Example(encoding.plain(item), label) for item, label in spaced if is_whole]
 
 
 def _fit_network(
@@ -83,7 +83,12 @@ def _fit_network(
 
 
 def _examples(job: Job, encoding: Encoding, training: Labelled, effort: Effort) -> list[Example]:
-    make = partial(training_examples, encoding=encoding, progress=job.timeline.begin(GRAPHS))
+    make = partial(
+        training_examples,
+        encoding=encoding,
+        workers=job.workers,
+        progress=job.timeline.begin(GRAPHS),
+    )
     if not job.is_hurried:
         try:
             with_foci = job.task.worst_part_decides and not job.options.quick

@@ -38,6 +38,9 @@ class TrainingOptions(DataOptions):
     folds: int | None = Field(default=None, ge=2, le=20)
     seed: int = Field(default=0, ge=0, lt=2**32)
     overwrite: bool = False
+    workers: int | None = Field(default=None, ge=1, le=256)
+    scheduler: str | None = None
+    """A dask scheduler's address. Workers segment the cases and build their graphs."""
 
     @field_validator("classes", mode="before")
     @classmethod

@@ -16,9 +16,11 @@ from napari_hact.models.card import Preprocessing
 from napari_hact.models.model import Model
 from napari_hact.models.trust import Facts, Status
 from napari_hact.runtime.errors import InputError, RefusedError, describe
+from napari_hact.runtime.inference import loaded_for_inference
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.weights import sha256
-from napari_hact.training.cache import cached
+from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
+from napari_hact.training.cache import Entry, cached, made
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.encoder import LEVELS, UNLABELLED, Source, Truth
 from napari_hact.training.fingerprints import Fingerprints, fingerprint
@@ -37,18 +39,25 @@ class Unusable(NamedTuple):
     message: str
 
 
-class Segmenter(NamedTuple):
+@dataclass(frozen=True)
+class Segmenter:
     """What a new model takes over unchanged from the one that it starts from."""
 
     settings: Preprocessing
-    network: NucleiNet
     file: Path
+    sha256: str
     terms: str
+    device: str
+
+    @property
+    def network(self) -> NucleiNet:
+        return loaded_for_inference(NucleiNet, self.file, self.sha256, self.device)
 
 
 def segmenter_of(model: Model) -> Segmenter:
+    card, file = model.card, model.file("nuclei").resolve()
     return Segmenter(
-        model.card.preprocessing, model.nuclei, model.file("nuclei"), model.card.licence
+        card.preprocessing, file, card.weights.nuclei, card.licence, model.loaded_as[1]
     )
 
 
@@ -68,7 +77,7 @@ class Prepared:
         return self.segmenter.settings
 
     def segmented(self) -> Segmented:
-        return _segmented(self.case, self.segmenter, self.key)
+        return _segmented(self.case, self.segmenter, self.key)()
 
     def whole_source(self, label: int) -> Source:
         """For the encoder, with all of the tissue as one class."""
@@ -111,27 +120,40 @@ Labelled = Sequence[tuple[Prepared, int]]
 
 
 def prepare(
-    cases: Sequence[Case], segmenter: Segmenter, progress: Progress
+    cases: Sequence[Case], segmenter: Segmenter, progress: Progress, workers: Workers = HERE
 ) -> tuple[list[Prepared], list[Unusable]]:
-    usable, unusable = [], []
-    recipe = segmenter.settings.model_dump(), sha256(segmenter.file)
-    for done, case in enumerate(cases):
-        progress(f"{done + 1} of {len(cases)}", done / len(cases))
+    outcomes: dict[int, Prepared | Unusable] = {}
+    keys: dict[int, tuple[object, ...]] = {}
+    recipe = segmenter.settings.model_dump(), segmenter.sha256
+    for index, case in enumerate(cases):
+        progress("reading the files", 0.0)
         try:
             outline = case.outline and case.outline.wkb_hex
-            key = sha256(case.path), outline, case.pixel_size, case.is_biopsy, recipe
-            found = _segmented(case, segmenter, key)
-        except (InputError, RefusedError, OSError) as error:
+            keys[index] = sha256(case.path), outline, case.pixel_size, case.is_biopsy, recipe
+        except OSError as error:
+            outcomes[index] = Unusable(case, "failed", describe(error))
+    readable = list(keys)
+    entries = [_segmented(cases[index], segmenter, keys[index]) for index in readable]
+    for number, result in made(entries, workers):
+        progress(f"{len(outcomes) + 1} of {len(cases)}", len(outcomes) / len(cases))
+        case = cases[index := readable[number]]
+        try:
+            found = result()
+        except (InputError, RefusedError, WorkerLostError, OSError) as error:
             status: Status = "refused" if isinstance(error, RefusedError) else "failed"
-            unusable.append(Unusable(case, status, describe(error)))
+            outcomes[index] = Unusable(case, status, describe(error))
             continue
-        n_nuclei = len(found.hierarchy.cells)
         signs = fingerprint(found.normalised.pixels, found.tissue)
-        usable.append(Prepared(case, segmenter, key, found.facts, n_nuclei, signs))
-    return usable, unusable
+        n_nuclei = len(found.hierarchy.cells)
+        outcomes[index] = Prepared(case, segmenter, keys[index], found.facts, n_nuclei, signs)
+    ordered = [outcomes[index] for index in range(len(cases))]
+    return (
+        [each for each in ordered if isinstance(each, Prepared)],
+        [each for each in ordered if isinstance(each, Unusable)],
+    )
 
 
-def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Segmented:
+def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Entry[Segmented]:
     def make() -> Segmented:
         stages, settings = Stages(case.read()), segmenter.settings
         stages.require_tissue()
@@ -143,4 +165,4 @@ def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Seg
             stages.facts(settings, segmenter.network),
         )
 
-    return cached(("segmented", key), make)
+    return Entry(("segmented", key), make)

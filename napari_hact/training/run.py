@@ -16,6 +16,7 @@ from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.runtime.workers import Workers, started
 from napari_hact.training.answers import outcomes
 from napari_hact.training.building import build_model
 from napari_hact.training.cache import trim_cache
@@ -37,6 +38,13 @@ _TYPICAL_MM2 = 0.3
 
 
 def run_training(data: Path, out: Path, options: TrainingOptions, listener: Listener) -> Training:
+    with started(options.workers, options.scheduler) as workers:
+        return _run(data.absolute(), out, options, listener, workers)
+
+
+def _run(
+    data: Path, out: Path, options: TrainingOptions, listener: Listener, workers: Workers
+) -> Training:
     notes: list[str] = []
 
     def note(message: str) -> None:
@@ -46,7 +54,7 @@ def run_training(data: Path, out: Path, options: TrainingOptions, listener: List
 
     destination = Destination(out, overwrite=options.overwrite)
     dataset = open_dataset(data, options)
-    patches = open_dataset(options.patches, options).cases if options.patches else []
+    patches = open_dataset(options.patches.absolute(), options).cases if options.patches else []
     base = _base_model(options)
     for message in dataset.notes:
         note(message)
@@ -60,6 +68,7 @@ def run_training(data: Path, out: Path, options: TrainingOptions, listener: List
         destination.scratch,
         replace(listener, note=note),
         Timeline(listener.progress),
+        workers,
     )
     require_enough(cases, job)
     cohort = _prepared_cohort(cases, patches, base, job)
@@ -108,7 +117,7 @@ def _prepared_cohort(
     cases: Sequence[Case], patches: Sequence[Case], base: Model, job: Job
 ) -> Cohort:
     def usable(chosen: Sequence[Case], progress: Progress) -> list[Prepared]:
-        items, unusable = prepare(chosen, segmenter_of(base), progress)
+        items, unusable = prepare(chosen, segmenter_of(base), progress, job.workers)
         if unusable:
             reasons = [f"{each.case.name} ({each.message})" for each in unusable]
             job.note(f"These cannot be used and are left out: {listed(reasons)}.")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from common import log_every
 
-from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.exchange.tables import read_table
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.models.card import ModelCard, Preprocessing
@@ -17,8 +16,7 @@ from napari_hact.models.model import CARD, Model, load_model, write_card
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.runtime.bundled import BUNDLED, NETWORK_NAMES
 from napari_hact.runtime.device import choose_device
-from napari_hact.runtime.inference import for_inference
-from napari_hact.runtime.weights import load_weights, save_weights
+from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.building import store_weights
 from napari_hact.training.calibration import unvalidated
 from napari_hact.training.cohort import Cohort, cohort_of
@@ -68,8 +66,7 @@ def fold_folder(out: Path, left_out: int | None) -> Path:
 @cache
 def segmenter(device: str) -> Segmenter:
     path = BUNDLED / "nuclei.safetensors"
-    network = for_inference(load_weights(NucleiNet(), path, choose_device(device)))
-    return Segmenter(Preprocessing(), network, path, LICENCE)
+    return Segmenter(Preprocessing(), path, sha256(path), LICENCE, device)
 
 
 def job_for(options: Namespace, name: str) -> Job:
