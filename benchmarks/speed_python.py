@@ -1,0 +1,70 @@
+"""One region through the Python API, on the GPU if there is one."""
+
+import statistics
+import time
+from collections import defaultdict
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import torch
+from timing import MPP, median_seconds, seconds, squares
+
+import napari_hact
+from napari_hact.analysis.pipeline import analyse
+from napari_hact.analysis.stages import Stages
+from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.features import tile_graph
+from napari_hact.graphs.multiscale import N_SCALES, build_tile_grid
+from napari_hact.images.picture import Picture
+from napari_hact.runtime.bundled import SECOND_OPINION
+
+CORE_UM = 1150
+
+
+def run(table, image, mpp, folder) -> None:
+    warming, *regions = squares(image, mpp, 0.25, 8)
+    first, second = napari_hact.load_model(), napari_hact.load_model(SECOND_OPINION)
+    classify = partial(napari_hact.classify, mpp=MPP)
+    table.section(f"Python: 0.25 mm² with {classify(warming).n_nuclei:,} nuclei, on {first.device}")
+    table.time("napari_hact.classify", warm := median_seconds(classify, regions))
+    runs = [stage_seconds(pixels, first, second) for pixels in regions]
+    for stage in runs[0]:
+        table.time(f"  {stage}", statistics.median(each[stage] for each in runs))
+    dense = [crowded(each, first) for each in regions[:3]]
+    table.time(
+        "Dense nuclei", median_seconds(classify, dense), f"{classify(dense[0]).n_nuclei:,} nuclei"
+    )
+    large = median_seconds(classify, squares(image, mpp, 2.5, 3))
+    table.time("Ten times as large", large, f"{large / warm:.1f} times")
+    table.time("MS-RGCN's graph network on a TMA core", core_seconds(second))
+
+
+def stage_seconds(pixels, first, second) -> dict[str, float]:
+    stages, marks = Stages(Picture(pixels).region(MPP)), []
+    analyse(stages, first, progress=lambda stage, _: marks.append((stage, time.perf_counter())))
+    marks.append(("", time.perf_counter()))
+    spent = defaultdict(float)
+    for (stage, start), (_, end) in pairwise(marks):
+        spent[stage] += end - start
+    return spent | {"The second model, after the first": seconds(analyse, stages, second)}
+
+
+def crowded(pixels, model, side=100):
+    """Its most crowded 25 µm, mirrored out to the same size."""
+    centres = napari_hact.classify(pixels, MPP, model=model).nuclei.centroids_um / MPP
+    places, counts = np.unique(centres // side, axis=0, return_counts=True)
+    top, left = (places[counts.argmax()] * side).astype(int)
+    piece = pixels[top : top + side, left : left + side]
+    return np.pad(
+        piece, [(0, n - m) for n, m in zip(pixels.shape, piece.shape, strict=True)], "reflect"
+    )
+
+
+@torch.no_grad()
+def core_seconds(model) -> float:
+    disc = np.hypot(*np.ogrid[-1:1:100j, -1:1:100j]) < 1
+    grid = build_tile_grid(disc, (CORE_UM, CORE_UM), model.card.architecture.tile_um)
+    features = torch.rand(len(grid.graph), N_SCALES, Encoder.WIDTHS[-1], device=model.device)
+    graph = tile_graph(grid, features)
+    return median_seconds(lambda _: model.classifier.network(graph).logits.cpu(), range(30))
