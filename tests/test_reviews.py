@@ -136,6 +136,20 @@ def test_corrections_hold_when_the_outline_grows(review, picture, model):
     assert len(nuclei) > 20
 
 
+def test_regions_without_nuclei_or_tissue_are_exported(review, picture, model, tmp_path):
+    region = review.regions[0]
+    none = Correction(place=region.result.place, labels=pack({"labels": np.zeros((9, 9), int)}))
+    bare = classified(region.revised(corrections={"nuclei": none}), picture, model)
+    tiny = classified(
+        review.regions[1].revised(strokes=strokes_of(shapely.box(0, 0, 9, 9))), picture, model
+    )
+    review = review.with_region(bare).with_region(tiny)
+    for write in (write_review_geojson, write_report, write_nuclei, write_regions):
+        write(review, tmp_path / "a")
+    rows = table(tmp_path / "a")
+    assert (rows[0]["n_nuclei"], rows[1]["status"]) == ("0", "refused")
+
+
 def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
     write_review_geojson(review, path := tmp_path / "a.geojson")
     first, *nuclei, stale, whole = json.loads(path.read_text("utf-8"))["features"]

@@ -25,7 +25,7 @@ HEAT = (
     (1.0, 0.95, 0.0, 1.0),
 )
 HEAT_OPACITY = 0.55
-NO_CLASS = "#4d4d4d"
+NO_CLASS = "#6b6b6b"
 
 # After Okabe and Ito, for colour-blind readers. The first four run from mild to grave.
 _CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#000000"

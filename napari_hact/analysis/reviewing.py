@@ -1,7 +1,7 @@
 """Classifying one region of a review, with its corrections and a second opinion."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 from napari_hact.analysis.corrections import Correctable
 from napari_hact.analysis.findings import pack_findings, pack_place, preview_mpp
@@ -20,12 +20,13 @@ from napari_hact.runtime.progress import Progress, part
 def results(
     region: ReviewedRegion,
     extent: Extent,
-    models: Sequence[Model],
+    models: Iterable[Model],
     stages_for: Callable[[Region], Stages],
     progress: Progress,
 ) -> Iterator[Result]:
     """Yield the first model's result, and then the same with a second model's opinion."""
-    started, (model, *others) = time.perf_counter(), models
+    started, models = time.perf_counter(), iter(models)
+    model = next(models)
     stages: Stages | None = None
     own: dict[Correctable, object] = {}
     if is_streamed(extent, model):
@@ -46,8 +47,8 @@ def results(
         device=model.device.type.upper(),
     )
     yield result
-    if stages and others and first.prediction:
-        second = analyse(stages, others[0], progress=part(progress, 1.0, 1.0))
+    if stages and first.prediction and (other := next(models, None)):
+        second = analyse(stages, other, progress=part(progress, 1.0, 1.0))
         yield result.model_copy(update={"opinions": (*result.opinions, _opinion(second, first))})
 
 

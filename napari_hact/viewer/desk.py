@@ -41,7 +41,7 @@ class Desk(QObject):
         self.image: Image | None = None
         self.copy: WorkingCopy | None = None
         self.fingerprint = ""
-        self.removed: list[ReviewedRegion] = []
+        self.removed: list[list[ReviewedRegion]] = []
         self._current: UUID | None = None
         self._problem = _NO_IMAGE
         viewer.layers.events.removed.connect(self._on_removed)
@@ -78,6 +78,7 @@ class Desk(QObject):
 
     def adopt(self, review: Review, saved_as: Path) -> None:
         assert self.copy is not None
+        review = review.model_copy(update={"slide": self.review.slide})  # It may have a new name.
         self._keep(
             WorkingCopy(review, self.copy.slide_path, str(saved_as.resolve()), is_saved=True)
         )
@@ -92,7 +93,8 @@ class Desk(QObject):
     def update(self, review: Review, *, choose: UUID | None = None, write: bool = True) -> None:
         assert self.copy is not None
         left = {region.id for region in review.regions}
-        self.removed = [each for each in self.regions if each.id not in left] or self.removed
+        if gone := [each for each in self.regions if each.id not in left]:
+            self.removed.append(gone)
         self._current = choose or self._current
         self._keep(self.copy._replace(review=review, is_saved=False), write=False)
         self.changed.emit()
@@ -117,8 +119,8 @@ class Desk(QObject):
         self.changed.emit()
 
     def restore_removed(self) -> None:
-        restored, self.removed = self.removed, []
-        if restored:
+        if self.removed:
+            restored = self.removed.pop()
             self.update(self.review.with_restored(restored), choose=restored[0].id)
 
     def write_soon(self) -> None:

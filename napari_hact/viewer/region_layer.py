@@ -68,7 +68,8 @@ class RegionLayer(QObject):
         if self.layer is not None:
             self.layer.mode = "pan_zoom"
             self._read()
-            self._cuts_hole = False
+            # Its highlight would hide the class's colour.
+            self.layer.selected_data, self._cuts_hole = set(), False
         image = self._desk.image
         for layer in foreign_layers(self._viewer, image) if self._desk.copy else ():
             layer.mode = "pan_zoom"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QKeySequence, QPixmap
+from qtpy.QtGui import QColor, QIcon, QKeySequence, QPixmap, QWheelEvent
 from qtpy.QtWidgets import (
     QComboBox,
     QDockWidget,
@@ -167,9 +167,15 @@ def typed_choice(tip: str, placeholder: str) -> QComboBox:
     return made
 
 
+class _SteadyChoice(QComboBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """Scrolling the dock must not change a diagnosis or the model on the way."""
+        event.ignore()
+
+
 def choice(tip: str) -> QComboBox:
     """A drop-down list that a long entry cannot widen."""
-    made = QComboBox()
+    made = _SteadyChoice()
     made.setToolTip(tip)
     made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     return made

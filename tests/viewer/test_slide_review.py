@@ -64,7 +64,7 @@ def test_a_whole_review_of_a_real_slide(
     answers.append(moved)
     dock.open(folder / "case.hact")
     settle(dock, dock.reopening)
-    assert desk.review == saved
+    assert (desk.review.regions, desk.review.slide.name) == (saved.regions, "moved.svs")
     dock.regions.list.setCurrentRow(1)
     settle(dock)
     np.testing.assert_array_equal(viewer.layers["Nuclei"].data, painted)

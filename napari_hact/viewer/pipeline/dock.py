@@ -7,7 +7,7 @@ from typing import Any
 import napari
 from magicgui.widgets import ComboBox, Container, FileEdit, FloatSpinBox, PushButton, SpinBox
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hact.entities.nuclei import NucleiSettings
 from napari_hact.entities.tissue_regions import RegionSettings
@@ -21,6 +21,7 @@ from napari_hact.viewer.session import session_of
 from napari_hact.viewer.widgets import Activity, fill_with_column, say, share_a_tab, text_label
 from napari_hact.viewer.worker import Runner
 
+_LABEL_WIDTH = 116
 _DEFAULTS = {"nuclei": NucleiSettings(), "regions": RegionSettings(), "cells": CellGraphSettings()}
 _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
@@ -75,6 +76,9 @@ class PipelineDock(QWidget):
             run.changed.connect(partial(self.run, stage))
             numbers = [widget for key, widget in self.numbers.items() if key[0] == group]
             self._form.extend([*leading.get(stage, []), *numbers, run])
+        # magicgui measures the labels in another font than napari's.
+        for label in self._form.native.findChildren(QLabel):
+            label.setMinimumWidth(_LABEL_WIDTH)
         notice = text_label("color: gray;")
         notice.setText("Classify in Review uses your Labels layers, but the model's own settings.")
         fill_with_column(self, self.picker, self._form.native, self.activity, self.summary, notice)

@@ -49,13 +49,17 @@ def classify(
     from napari_hact.models.library import second_opinion
     from napari_hact.models.model import load_model
 
-    other = second_opinion(name, load_model(name).card)
-    models = [_model(each, question) for each in (name, other) if each]
+    def models() -> Iterator[Model]:
+        """The second is loaded only after the first has answered."""
+        yield _model(name, question)
+        if other := second_opinion(name, load_model(name).card):
+            yield _model(other, question)
+
     for done, region in enumerate(regions):
         share = part(progress, done / len(regions), (done + 1) / len(regions))
         try:
             extent = whole.picture.extent(whole.pixel_size, region.outline)
-            for result in results(region, extent, models, stages_for, share):
+            for result in results(region, extent, models(), stages_for, share):
                 yield region, result
         except InputError as error:
             yield region, error

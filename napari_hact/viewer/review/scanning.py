@@ -67,6 +67,7 @@ class ScanPanel(QWidget):
         self.top.itemClicked.connect(lambda _: self._go_to(self.top.currentRow()))
         self.runner.busy_changed.connect(self._on_busy)
         self._desk.changed.connect(self._show)
+        model.described.connect(self._show)
         for source in (self._desk.opened, picker.changed):
             source.connect(self.runner.cancel)
         self._show()
@@ -101,12 +102,14 @@ class ScanPanel(QWidget):
         )
         self.part.setVisible(bool(region and region.strokes))
         self._findings.setVisible(scan is not None)
+        if scan:
+            is_other = self._model.note not in (None, scan.model)
+            say(self.summary, f"From {scan.model.title}. " * is_other + scan.summary())
         if scan is not self._scan and scan is not None:
             self._show_scan(scan)
         self._scan = scan
 
     def _show_scan(self, scan: Scan) -> None:
-        say(self.summary, scan.summary())
         key = {scan.model.classes[name]: each for name, each in class_colours(scan.model).items()}
         self.classes.setText(colour_key(key | {"Unfamiliar": NO_CLASS}) + ". Paler is uncertain.")
         chosen = self._top[self.top.currentRow()] if self.top.currentRow() >= 0 else None
