@@ -94,7 +94,10 @@ def run(table, image, mpp, folder) -> None:
     table.time("A region of the larger: class and evidence on screen", driver.click()[0])
 
     dense = crowded(squares(image, mpp, 0.25, 1)[0], napari_hact.load_model())
-    driver.show(np.pad(dense, ((0, 10_600), (0, 10_600), (0, 0)), "reflect"))
+    more = min(
+        10_600, round(2000 * (50_000 / napari_hact.classify(dense, MPP).n_nuclei) ** 0.5) - 2000
+    )
+    driver.show(np.pad(dense, ((0, more), (0, more), (0, 0)), "reflect"))
     driver.click()
     table.section(
         f"Dock: switching a layer on, with {driver.dock.verdict.opinion.n_nuclei:,} nuclei"

@@ -40,6 +40,8 @@ def read_outlines(path: Path) -> list[Outline]:
         if path.stat().st_size > _MAX_BYTES:
             raise ValueError(f"it is over the limit of {_MAX_BYTES:,} bytes")
         content = path.read_bytes()
+        if not content.strip():
+            raise ValueError("it is empty")
         is_xml = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
         kind = "Aperio or ASAP XML" if is_xml else "GeoJSON"
         areas = list((xml_areas if is_xml else geojson_areas)(content))

@@ -61,11 +61,13 @@ def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:
 def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
     cells, tissue, assigned = hierarchy.cells, hierarchy.tissue, hierarchy.assignment >= 0
     links = cells.positions_um[assigned], tissue.positions_um[hierarchy.assignment[assigned]]
-    return [
+    drawings = [
         _lines(catalogue.ASSIGNMENT, *links, region, _ORANGE, width_um=0.6),
         *_graph(catalogue.CELL_GRAPH, cells, region, _YELLOW, width_um=0.9),
         *_graph(catalogue.TISSUE_GRAPH, tissue, region, _BLUE, width_um=1.6),
     ]
+    # Dots take five times as long to show as the lines that meet at them.
+    return [each for each in drawings if each.kind != "points" or len(cells) <= _MOST_DOTS]
 
 
 def evidence(findings: Findings, name: str) -> list[Drawing]:
@@ -163,8 +165,7 @@ def _graph(
     starts, ends = graph.positions_um[graph.edges]
     nodes = Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)
     edges = _lines(toggle, starts, ends, region, colour, width_um)
-    # Dots take five times as long to show as the lines that meet at them.
-    return [edges, nodes] if len(graph) <= _MOST_DOTS else [edges]
+    return [edges, nodes]
 
 
 def _lines(

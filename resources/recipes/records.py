@@ -80,4 +80,4 @@ def _trial(kind: str, case: Case | None, stages: Stages, model: Model) -> Trial:
     }
     means = [view.maps[-1].mean(dim=(1, 2)) for views in pyramid for view in views]
     looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)
-    return Trial(kind, case, graphs, looks, facts, torch.stack(means).mean(dim=0))
+    return Trial(kind, case, graphs, looks, facts, torch.cat(means).mean(dim=0))
