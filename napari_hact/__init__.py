@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from napari_hact.analysis.api import classify, segment
     from napari_hact.analysis.result import Analysis
     from napari_hact.batch.scanning import scan
+    from napari_hact.exchange.dgl_graphs import from_dgl, to_dgl
+    from napari_hact.exchange.graph_files import read_graph_files, write_graph_files
     from napari_hact.models.model import load_model
     from napari_hact.runtime.errors import HactError
     from napari_hact.training.api import evaluate, train
@@ -16,10 +18,14 @@ __all__ = [
     "HactError",
     "classify",
     "evaluate",
+    "from_dgl",
     "load_model",
+    "read_graph_files",
     "scan",
     "segment",
+    "to_dgl",
     "train",
+    "write_graph_files",
 ]
 
 # Imported on first use, because napari and `--help` import this package and torch takes seconds.
@@ -28,6 +34,10 @@ _HOMES = {
     "HactError": "runtime.errors",
     "classify": "analysis.api",
     "evaluate": "training.api",
+    "from_dgl": "exchange.dgl_graphs",
+    "to_dgl": "exchange.dgl_graphs",
+    "read_graph_files": "exchange.graph_files",
+    "write_graph_files": "exchange.graph_files",
     "load_model": "models.model",
     "scan": "batch.scanning",
     "segment": "analysis.api",

@@ -1,0 +1,54 @@
+"""Graphs to and from DGL, which is an extra, and so is imported only when it is used."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from napari_hact.runtime.errors import HactError
+
+
+def from_the_extra(name: str) -> ModuleType:
+    # Without this, DGL prints a notice and writes into the user's home folder.
+    os.environ.setdefault("DGLBACKEND", "pytorch")
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise HactError(
+            'This needs an extra: pip install "napari-hact[dgl]" (Python 3.11, not Windows).'
+        ) from error
+
+
+def to_dgl(graph: HeteroData | Data) -> Any:
+    """A graph on the CPU with the same types, order and attributes."""
+    dgl = from_the_extra("dgl")
+    if isinstance(graph, Data):
+        made = dgl.graph(tuple(graph.edge_index.cpu()), num_nodes=graph.num_nodes)
+        for name, values in graph.items():
+            if name != "edge_index":
+                (made.edata if name.startswith("edge_") else made.ndata)[name] = values.cpu()
+        return made
+    ends = {kind: tuple(edges.cpu()) for kind, edges in graph.edge_index_dict.items()}
+    made = dgl.heterograph(ends, {kind: graph[kind].num_nodes for kind in graph.node_types})
+    for kinds, theirs in ((graph.node_types, made.nodes), (graph.edge_types, made.edges)):
+        for kind in kinds:
+            theirs[kind].data.update(
+                {k: v.cpu() for k, v in graph[kind].items() if k != "edge_index"}
+            )
+    return made
+
+
+def from_dgl(graph: Any) -> HeteroData | Data:
+    """`Data` for a graph without types, such as a cell graph alone."""
+    if graph.ntypes == ["_N"]:
+        return Data(edge_index=torch.stack(graph.edges()).long(), **graph.ndata, **graph.edata)
+    made = HeteroData()
+    for kind in graph.ntypes:
+        made[kind].update(dict(graph.nodes[kind].data))
+    for kind in graph.canonical_etypes:
+        edges = torch.stack(graph.edges(etype=kind)).long()
+        made[kind].update({"edge_index": edges, **graph.edges[kind].data})
+    return made

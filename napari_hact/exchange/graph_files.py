@@ -1,0 +1,108 @@
+"""Hierarchical graphs in the layout of the hact-net repository: two DGL files and a matrix."""
+
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch_geometric.data import Data, HeteroData
+
+from napari_hact.exchange.dgl_graphs import from_dgl, from_the_extra, to_dgl
+from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
+from napari_hact.images.levels import naming_errors
+from napari_hact.images.limits import check_mpp
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.files import replacing
+
+Location = str | PathLike[str]
+
+_PLACES = ("cell_graphs", ".bin"), ("tissue_graphs", ".bin"), ("assignment_matrices", ".h5")
+_MATRIX = "assignment_matrix"
+_AUTHORS_MPP = 0.25
+_ROWS_AT_ONCE = 1024
+
+
+class StoredGraph(NamedTuple):
+    name: str
+    """Without its ending, and with any subfolder, as in `test/BRACS_283_DCIS_4`."""
+    graph: HeteroData
+    label: int | None = None
+
+
+def read_graph_files(folder: Location, mpp: float = _AUTHORS_MPP) -> Iterator[StoredGraph]:
+    """The three files of each graph are paired by name. `mpp` is that of their centroids."""
+    check_mpp(mpp)
+    names = {
+        path.relative_to(Path(folder, place)).with_suffix("").as_posix()
+        for place, suffix in _PLACES
+        for path in Path(folder, place).rglob(f"[!.]*{suffix}")
+    }
+    if not names:
+        raise InputError(f"{folder} has no graph in {', '.join(place for place, _ in _PLACES)}.")
+    for name in names:
+        if missing := [path for path in _paths(folder, name) if not path.exists()]:
+            raise InputError(f"The graph {name} lacks {missing[0]}.")
+    return (_read(folder, name, mpp) for name in sorted(names))
+
+
+def write_graph_files(
+    folder: Location,
+    name: str,
+    graph: HeteroData,
+    label: int | None = None,
+    mpp: float = _AUTHORS_MPP,
+) -> None:
+    if ASSIGNMENT not in graph.edge_types:
+        raise InputError("This layout holds only HACT-Net's hierarchical graphs.")
+    dgl, h5py = from_the_extra("dgl"), from_the_extra("h5py")
+    *graph_paths, matrix_path = _paths(folder, name)
+    for path, edges in zip(graph_paths, (CELL_EDGES, TISSUE_EDGES), strict=True):
+        nodes = dict(graph[edges[0]])
+        nodes |= {"feat": nodes.pop("x"), "centroid": nodes.pop("pos").flip(1) / mpp}
+        level = to_dgl(Data(edge_index=graph[edges].edge_index, **nodes))
+        with replacing(path) as draft:
+            dgl.save_graphs(
+                str(draft), [level], {} if label is None else {"label": torch.tensor([label])}
+            )
+    cells, regions = graph[ASSIGNMENT].edge_index.cpu().numpy()
+    shape = graph["cell"].num_nodes, graph["tissue"].num_nodes
+    with replacing(matrix_path) as draft, h5py.File(draft, "w") as file:
+        matrix = file.create_dataset(_MATRIX, shape, np.float32, compression="gzip")
+        for start in range(0, shape[0], _ROWS_AT_ONCE):
+            rows = np.zeros((min(_ROWS_AT_ONCE, shape[0] - start), shape[1]), np.float32)
+            here = (start <= cells) & (cells < start + len(rows))
+            rows[cells[here] - start, regions[here]] = 1
+            matrix[start : start + len(rows)] = rows
+
+
+def _paths(folder: Location, name: str) -> list[Path]:
+    if PurePosixPath(name).is_absolute() or ".." in Path(name).parts:
+        raise InputError(f"The name {name} leads out of the folder.")
+    return [Path(folder, place, name + suffix) for place, suffix in _PLACES]
+
+
+def _read(folder: Location, name: str, mpp: float) -> StoredGraph:
+    dgl, h5py = from_the_extra("dgl"), from_the_extra("h5py")
+    *graph_paths, matrix_path = _paths(folder, name)
+    graph = HeteroData()
+    for path, edges in zip(graph_paths, (CELL_EDGES, TISSUE_EDGES), strict=True):
+        with naming_errors(path):
+            (level,), labels = dgl.load_graphs(str(path))
+            nodes = from_dgl(level).to_dict()
+            graph[edges].edge_index = nodes.pop("edge_index")
+            nodes |= {"x": nodes.pop("feat"), "pos": nodes.pop("centroid").flip(1) * mpp}
+        if not nodes["x"].isfinite().all():
+            raise InputError(f"{path} has features that are not numbers.")
+        graph[edges[0]].update(nodes)
+    shape = graph["cell"].num_nodes, graph["tissue"].num_nodes
+    with naming_errors(matrix_path), h5py.File(matrix_path, "r") as file:
+        if (matrix := file[_MATRIX]).shape != shape:
+            raise InputError(f"{matrix_path} is {matrix.shape}, but the graphs have {shape} nodes.")
+        links = [
+            np.argwhere(matrix[start : start + _ROWS_AT_ONCE]) + np.array([start, 0])
+            for start in range(0, shape[0] + 1, _ROWS_AT_ONCE)
+        ]
+    graph[ASSIGNMENT].edge_index = torch.tensor(np.vstack(links).T)
+    return StoredGraph(name, graph, int(labels["label"]) if "label" in labels else None)
