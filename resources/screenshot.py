@@ -1,13 +1,17 @@
 """Retake the manual's screenshots of the sample."""
 
+import os
+import tempfile
 from pathlib import Path
 
 import napari
 from PIL import Image
 from qtpy.QtTest import QTest
 
+from napari_hact.runtime.files import HOME_VARIABLE
 from napari_hact.viewer import catalogue
 
+os.environ[HOME_VARIABLE] = tempfile.mkdtemp()  # Or an earlier review of the sample would show.
 viewer = napari.Viewer()
 viewer.window.resize(1366, 740)
 dock = viewer.window.add_plugin_dock_widget("napari-hact", "Review")[1]

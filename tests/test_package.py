@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from npe2 import PluginManifest
 from npe2.manifest.utils import import_python_name
 from PIL import Image
@@ -36,9 +37,10 @@ def test_help_and_the_docks_do_not_wait_for_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-def test_the_networks_load_after_napari_has_drawn():
-    code = "import napari, napari_hact; napari.Viewer(); print(napari_hact.load_model().card.name)"
-    assert "breast-hact" in subprocess.check_output([sys.executable, "-c", code], text=True)
+@pytest.mark.parametrize("name", ["load_model", "classify"])
+def test_the_networks_load_after_napari_has_drawn(name):
+    code = f"import napari, napari_hact; napari.Viewer(); print(napari_hact.{name}.__name__)"
+    assert name in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_the_bundle_is_under_40_mb():

@@ -19,6 +19,7 @@ from napari_hact.analysis.review import Review, Slide
 from napari_hact.analysis.reviewing import results
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.strokes import strokes_of
+from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.exchange.outlines import read_outlines
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
@@ -170,10 +171,11 @@ def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
     outlines = [shape(each["geometry"]) for each in nuclei]
     assert len(outlines) == opinion.n_nuclei
     assert shapely.is_valid(outlines).all()
-    areas = [each["properties"]["measurements"]["Area µm^2"] for each in nuclei]
+    areas = [each["properties"]["measurements"]["area_um2"] for each in nuclei]
     assert shapely.area(outlines).sum() / 16 == pytest.approx(sum(areas), rel=0.1)
 
     write_nuclei(review, tmp_path / "nuclei.csv")
+    assert table(tmp_path / "nuclei.csv")[0].keys() > set(CONCEPTS)
     centres = np.array([(row["x"], row["y"]) for row in table(tmp_path / "nuclei.csv")], float)
     np.testing.assert_allclose(shapely.get_coordinates(shapely.centroid(outlines)), centres, atol=1)
     red = picture.pixels[..., 0]

@@ -16,8 +16,10 @@ from napari_hact.images.grids import Labels
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
+from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES, Explainer
 from napari_hact.models.model import Model, load_model
 from napari_hact.runtime.bundled import DEFAULT_MODEL
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 
 ImageSource = str | PathLike[str] | ArrayLike
@@ -32,6 +34,7 @@ def classify(
     *,
     model: str | Path | Model = DEFAULT_MODEL,
     outline: BaseGeometry | None = None,
+    explainer: Explainer = DEFAULT_EXPLAINER,
     device: str = "auto",
     progress: Progress = silent,
 ) -> Analysis:
@@ -40,8 +43,12 @@ def classify(
     `mpp` is micrometres per pixel and overrides the file's value. `outline` is a shapely polygon
     in (x, y) pixels. Unusable input raises `HactError`; what is not H&E tissue is `refused`.
     """
+    if explainer not in EXPLAINER_NAMES:
+        raise InputError(
+            f"The explainer is one of {', '.join(EXPLAINER_NAMES)}, not {explainer!r}."
+        )
     extent = as_picture(image).extent(mpp, outline)
-    return analyse_extent(extent, as_model(model, device), progress=progress)
+    return analyse_extent(extent, as_model(model, device), explainer=explainer, progress=progress)
 
 
 def segment(

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from napari_hact.analysis.packing import Arrays, Packed, as_jpeg, from_jpeg, pack, unpack
+from napari_hact.entities.concepts import concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Graph, LinkedGraphs
@@ -17,7 +19,6 @@ from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
 
 if TYPE_CHECKING:
-    from napari_hact.analysis.opinion import ModelNote
     from napari_hact.analysis.result import Analysis
 
 PLACES = 6
@@ -37,6 +38,14 @@ class Findings:
     evidence: dict[str, Evidence] = field(default_factory=dict)
     tiles: TileGrid | None = None
     attention: Floats | None = None
+    texture: Floats | None = None
+    """Of each nucleus, measured before `normalised` was compressed."""
+
+    @cached_property
+    def concepts(self) -> dict[str, Floats]:
+        if self.nuclei is None or self.texture is None:
+            return {}
+        return concepts(self.nuclei, self.texture)
 
     def decisive_places(self, name: str) -> list[Floats]:
         """The (y, x) micrometres of the regions with the most evidence for a class, spread out."""
@@ -49,7 +58,7 @@ class Findings:
             heat[np.hypot(*(positions - places[-1]).T) < PLACE_UM] = 0
         return places
 
-    def with_part(self, packed: Packed, model: ModelNote) -> Findings:
+    def with_part(self, packed: Packed) -> Findings:
         """Add what one model found."""
         arrays, size_um = unpack(packed), self.region.size_um
         found: dict[str, Any] = {
@@ -57,19 +66,24 @@ class Findings:
             for name in ("nuclei", "regions")
             if name in arrays
         }
+        if "texture" in arrays:
+            found["texture"] = arrays["texture"]
         if "normalised" in arrays:
             found["normalised"] = from_jpeg(arrays["normalised"])
         if "assignment" in arrays:
             graphs = _graph(arrays, "cell"), _graph(arrays, "tissue")
             found["graphs"] = LinkedGraphs(*graphs, arrays["assignment"])
             evidence = map(Evidence, arrays["cell_evidence"], arrays["tissue_evidence"])
-            found["evidence"] = dict(zip(model.classes, evidence, strict=True))
+            found["evidence"] = dict(zip(arrays["explained"].tolist(), evidence, strict=True))
         if "attention" in arrays:
             found["tiles"] = TileGrid(
                 arrays["tiles"], _graph(arrays, "tile"), float(arrays["tile_um"])
             )
             found["attention"] = arrays["attention"]
-        return replace(self, **found)
+        extended = replace(self, **found)
+        if "nuclei" not in found and "concepts" in vars(self):
+            vars(extended)["concepts"] = self.concepts  # They take long to measure again.
+        return extended
 
 
 def pack_findings(analysis: Analysis, first: Analysis | None = None) -> Packed:
@@ -78,13 +92,15 @@ def pack_findings(analysis: Analysis, first: Analysis | None = None) -> Packed:
     if analysis.normalised and first is None:
         arrays["normalised"] = as_jpeg(analysis.normalised.pixels)
     needs_nuclei = first is None or (analysis.hierarchy and analysis.nuclei is not first.nuclei)
-    if analysis.nuclei is not None and needs_nuclei:
+    if analysis.nuclei is not None and analysis.normalised and needs_nuclei:
         arrays["nuclei"] = analysis.nuclei.labels
+        arrays["texture"] = texture_measures(analysis.nuclei, analysis.normalised.pixels)
     if analysis.regions is not None and (graphs := analysis.hierarchy):
         arrays |= _graph_arrays(graphs.cells, "cell") | _graph_arrays(graphs.tissue, "tissue")
         arrays |= {
             "regions": analysis.regions.labels,
             "assignment": graphs.assignment,
+            "explained": np.array(list(analysis.evidence)),
             "cell_evidence": np.array([each.nuclei for each in analysis.evidence.values()]),
             "tissue_evidence": np.array([each.regions for each in analysis.evidence.values()]),
         }

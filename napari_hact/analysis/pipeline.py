@@ -11,8 +11,9 @@ from napari_hact.graphs.features import hact_graph, multiscale_graph
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
+from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
+from napari_hact.models.explainers import explain
 from napari_hact.models.familiarity import appearance
-from napari_hact.models.grad_cam import graph_grad_cam
 from napari_hact.models.model import Model
 from napari_hact.models.prediction import predict
 from napari_hact.runtime.errors import RefusedError, TooLargeError
@@ -20,12 +21,16 @@ from napari_hact.runtime.progress import Progress, part, silent
 
 
 def analyse_extent(
-    extent: Extent, model: Model, *, explain: bool = True, progress: Progress = silent
+    extent: Extent,
+    model: Model,
+    *,
+    explainer: Explainer | None = DEFAULT_EXPLAINER,
+    progress: Progress = silent,
 ) -> Analysis:
     """Read the extent whole if it is small enough, or else stream it."""
     if is_streamed(extent, model):
         return analyse_streamed(extent, model, progress)
-    return analyse(Stages(extent.read()), model, explain=explain, progress=progress)
+    return analyse(Stages(extent.read()), model, explainer=explainer, progress=progress)
 
 
 def is_streamed(extent: Extent, model: Model) -> bool:
@@ -39,7 +44,11 @@ def is_streamed(extent: Extent, model: Model) -> bool:
 
 @torch.no_grad()
 def analyse(
-    stages: Stages, model: Model, *, explain: bool = True, progress: Progress = silent
+    stages: Stages,
+    model: Model,
+    *,
+    explainer: Explainer | None = DEFAULT_EXPLAINER,
+    progress: Progress = silent,
 ) -> Analysis:
     """Classify a region with the settings of the model's card."""
     card, settings = model.card, model.card.preprocessing
@@ -70,20 +79,18 @@ def analyse(
     progress("Classifying", 0.92)
     looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)
     prediction = predict(model.classifier, graph, looks, facts)
-    evidence = graph_grad_cam(model.classifier.network, graph) if explain and hierarchy else []
-    status, message, probabilities = prediction.verdict(card)
-    return Analysis(
-        status,
-        message,
+    evidence, classes = {}, list(card.classes)
+    if explainer and hierarchy:
+        evidence = explain(model.classifier.network, graph, explainer, part(progress, 0.92, 1.0))
+    return Analysis.of(
+        prediction,
         card,
-        probabilities,
-        len(nuclei),
-        prediction.signals,
-        normalised,
-        nuclei,
-        regions,
-        hierarchy,
-        evidence=dict(zip(card.classes, evidence, strict=bool(evidence))),
+        n_nuclei=len(nuclei),
+        normalised=normalised,
+        nuclei=nuclei,
+        graph=graph,
+        regions=regions,
+        hierarchy=hierarchy,
+        evidence={classes[index]: each for index, each in evidence.items()},
         tiles=tiles,
-        attention=prediction.attention,
     )

@@ -16,6 +16,7 @@ from napari_hact.analysis.scan import Scan
 from napari_hact.analysis.strokes import Stroke, outline_of, strokes_of
 from napari_hact.images.grids import RGB, Shape
 from napari_hact.images.picture import Picture, PixelSize
+from napari_hact.models.evidence import Explainer
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.settings import Settings
 
@@ -46,6 +47,7 @@ class Result(Settings):
     place: Packed
     opinions: tuple[Opinion, ...] = Field(min_length=1, max_length=2)
     """The chosen model's, and perhaps a second one."""
+    explainer: Explainer
     own_labels: tuple[Correctable, ...]
     seconds: float
     device: str
@@ -53,7 +55,7 @@ class Result(Settings):
     def findings(self) -> Findings:
         findings = Findings(unpack_place(self.place))
         for opinion in self.opinions:
-            findings = findings.with_part(opinion.findings, opinion.model)
+            findings = findings.with_part(opinion.findings)
         return findings
 
 

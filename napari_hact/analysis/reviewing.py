@@ -13,6 +13,7 @@ from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
+from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.model import Model
 from napari_hact.runtime.progress import Progress, part
 
@@ -23,6 +24,7 @@ def results(
     models: Iterable[Model],
     stages_for: Callable[[Region], Stages],
     progress: Progress,
+    explainer: Explainer = DEFAULT_EXPLAINER,
 ) -> Iterator[Result]:
     """Yield the first model's result, and then the same with a second model's opinion."""
     started, models = time.perf_counter(), iter(models)
@@ -35,20 +37,21 @@ def results(
     else:
         stages = stages_for(place := extent.read())
         _apply_corrections(region, stages, model)
-        first = analyse(stages, model, progress=progress)
+        first = analyse(stages, model, explainer=explainer, progress=progress)
         own = {"nuclei": stages.own_nuclei, "regions": stages.own_regions}
     result = Result(
         revision=region.revision,
         pixel_size=extent.pixel_size,
         place=pack_place(place),
         opinions=(_opinion(first),),
+        explainer=explainer,
         own_labels=tuple(kind for kind, labels in own.items() if labels is not None),
         seconds=time.perf_counter() - started,
         device=model.device.type.upper(),
     )
     yield result
     if stages and first.prediction and (other := next(models, None)):
-        second = analyse(stages, other, progress=part(progress, 1.0, 1.0))
+        second = analyse(stages, other, explainer=explainer, progress=part(progress, 1.0, 1.0))
         yield result.model_copy(update={"opinions": (*result.opinions, _opinion(second, first))})
 
 

@@ -79,17 +79,7 @@ def analyse_streamed(
         max(extent.pixel_size),
     )
     prediction = predict(model.classifier, graph, torch.cat(looks), facts)
-    status, message, probabilities = prediction.verdict(card)
-    return Analysis(
-        status,
-        message,
-        card,
-        probabilities,
-        sum(map(len, areas_um2)),
-        prediction.signals,
-        tiles=grid,
-        attention=prediction.attention,
-    )
+    return Analysis.of(prediction, card, n_nuclei=sum(map(len, areas_um2)), graph=graph, tiles=grid)
 
 
 def _survey(

@@ -63,7 +63,7 @@ def classify_all(
 def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) -> Row:
     picture = shared_picture(item.path)
     extent = picture.extent(mpp, outline.on(picture))
-    return answer_cells(Answer.of(analyse_extent(extent, model, explain=False)))
+    return answer_cells(Answer.of(analyse_extent(extent, model, explainer=None)))
 
 
 def _stamp(path: Path) -> tuple[object, ...]:

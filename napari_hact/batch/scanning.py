@@ -84,7 +84,7 @@ def scan_steps(
 
 def _window(extent: Extent, grid: Shape, place: tuple[int, int], model: Model) -> Window:
     part = extent.part(grid, *(slice(start, start + 1) for start in place))
-    return Window.of(analyse_extent(part, model, explain=False), row=place[0], column=place[1])
+    return Window.of(analyse_extent(part, model, explainer=None), row=place[0], column=place[1])
 
 
 def _window_mm2(trust: Trust) -> float:

@@ -53,6 +53,17 @@ class Segmentation:
         owners, pixels = labelled_pixels(self.labels)
         return (group_means(owners, pixels, len(self)) + 0.5) * self.pixel_size
 
+    @cached_property
+    def second_moments_um2(self) -> Floats:
+        """The mean of y², of x² and of xy about each centroid."""
+        owners, pixels = labelled_pixels(self.labels)
+        down, across = ((pixels + 0.5) * self.pixel_size - self.centroids_um[owners]).T
+        moments = group_means(
+            owners, np.column_stack([down**2, across**2, down * across]), len(self)
+        )
+        # A pixel's own spread keeps what follows finite for an object of one pixel.
+        return moments + np.append(self.pixel_size**2 / 12, 0)
+
     def labels_on(self, shape: Shape) -> Labels:
         """Resample the labels, for instance to the pixels of the input."""
         labels = resize_nearest(self.labels, shape)

@@ -16,8 +16,8 @@ from napari_hact.images.grids import Floats, pixel_size
 class NucleusRow(NamedTuple):
     x: float
     y: float
-    area_um2: float
     tissue_region: int | None
+    concepts: dict[str, float | None]
     evidence: dict[str, float]
 
 
@@ -29,12 +29,16 @@ def nucleus_rows(findings: Findings) -> Iterator[NucleusRow]:
     evidence = {
         name: each.nuclei.astype(float).round(4) for name, each in findings.evidence.items()
     }
+    measures = {
+        name: [None if np.isnan(each) else float(f"{each:.5g}") for each in values.tolist()]
+        for name, values in findings.concepts.items()
+    }
     for index, (x, y) in enumerate(centres):
         yield NucleusRow(
             x,
             y,
-            round(float(nuclei.areas_um2[index]), 2),
             (int(graphs.assignment[index]) + 1 or None) if graphs else None,
+            {name: values[index] for name, values in measures.items()},
             {name: float(values[index]) for name, values in evidence.items()},
         )
 

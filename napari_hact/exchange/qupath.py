@@ -85,9 +85,9 @@ def _nuclei(region: ReviewedRegion, result: Result) -> Iterator[Feature]:
     findings = result.findings()
     for outline, row in zip(nucleus_outlines(findings), nucleus_rows(findings), strict=True):
         measurements = {
-            "Area µm^2": row.area_um2,
             "Region": region.number,
             "Tissue region": row.tissue_region,
+            **row.concepts,
             **{f"Evidence for {name}": value for name, value in row.evidence.items()},
         }
         yield _feature("detection", outline, _NUCLEUS, measurements)

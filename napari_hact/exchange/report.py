@@ -16,8 +16,10 @@ from napari_hact.analysis.opinion import percent
 from napari_hact.analysis.packing import as_jpeg
 from napari_hact.analysis.review import Result, Review, ReviewedRegion
 from napari_hact.analysis.scan import Scan
+from napari_hact.analysis.wording import decisive_nuclei_in_words
 from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
 from napari_hact.images.grids import RGB
+from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.runtime.files import replacing
 
 _FIGURE_SIDE = 800
@@ -65,13 +67,14 @@ def _region(review: Review, region: ReviewedRegion) -> dict[str, Any]:
 def _figures(result: Result) -> dict[str, Any]:
     findings = result.findings()
     region, pixels = findings.region, at_most(findings.region.pixels, _FIGURE_SIDE)
-    panels, places = {"Tissue": pixels}, []
+    panels, places, words = {"Tissue": pixels}, [], ""
     for opinion in result.opinions:
         if opinion.n_regions is not None and (name := opinion.prediction) and findings.regions:
             heat = colouring.ranked_heat(findings.regions.labels, findings.evidence[name].regions)
             caption = f"{opinion.model.network}'s evidence for {opinion.model.classes[name]}"
             panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
             places = _places(findings, name)
+            words = decisive_nuclei_in_words(findings.concepts, findings.evidence[name].nuclei)
     if findings.tiles and findings.attention is not None:
         heat = colouring.attention_heat(region, findings.tiles, findings.attention)
         caption = "Where MS-RGCN looked, which is not where tumour is"
@@ -79,6 +82,8 @@ def _figures(result: Result) -> dict[str, Any]:
     return {
         "panels": panels,
         "places": places,
+        "words": words,
+        "explainer": EXPLAINER_NAMES[result.explainer],
         "size_um": region.size_um,
         "path": _svg_path(region.outline),
     }

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_hact.analysis.opinion import Answer
 from napari_hact.analysis.review import Review
+from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.exchange.files import write_table
 from napari_hact.exchange.measurements import nucleus_rows
 
@@ -55,11 +56,12 @@ def write_nuclei(review: Review, path: Path) -> None:
     classes = dict.fromkeys(
         name for _, result in fresh for name in result.opinions[0].model.classes
     )
-    columns = ["image", "region", "nucleus", "x", "y", "area_um2", "tissue_region"]
+    columns = ["image", "region", "nucleus", "x", "y", "tissue_region"]
     rows = (
-        dict(zip(columns, (review.slide.name, region.title, number, *row[:-1]), strict=True))
+        dict(zip(columns, (review.slide.name, region.title, number, *row[:3]), strict=True))
+        | row.concepts
         | {f"evidence_{name}": value for name, value in row.evidence.items()}
         for region, result in fresh
         for number, row in enumerate(nucleus_rows(result.findings()), start=1)
     )
-    write_table(path, [*columns, *(f"evidence_{name}" for name in classes)], rows)
+    write_table(path, [*columns, *CONCEPTS, *(f"evidence_{name}" for name in classes)], rows)

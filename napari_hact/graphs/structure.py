@@ -9,7 +9,6 @@ from scipy.spatial import KDTree
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Floats, Indices, pixel_size, resize_nearest, shape_at
 from napari_hact.images.labels import (
-    group_means,
     labelled_pixels,
     overlaps,
     touching,
@@ -98,12 +97,7 @@ def assign(nuclei: Segmentation, regions: Segmentation) -> Indices:
 
 def _shape_features(nuclei: Segmentation) -> Floats:
     """Size, elongation, irregularity and crowding, each scaled to lie roughly within ±2."""
-    owners, pixels = labelled_pixels(nuclei.labels)
-    down, across = ((pixels + 0.5) * nuclei.pixel_size - nuclei.centroids_um[owners]).T
-    moments = np.column_stack([down**2, across**2, down * across])
-    yy, xx, xy = group_means(owners, moments, len(nuclei)).T
-    # A pixel's own spread keeps these finite for a nucleus of one pixel.
-    yy, xx = yy + nuclei.pixel_size[0] ** 2 / 12, xx + nuclei.pixel_size[1] ** 2 / 12
+    yy, xx, xy = nuclei.second_moments_um2.T
     ellipse_area = 4 * np.pi * np.sqrt(yy * xx - xy**2)
     crowd = KDTree(nuclei.centroids_um).query_ball_point(
         nuclei.centroids_um, 20, return_length=True

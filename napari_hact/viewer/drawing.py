@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_hact.analysis.colouring import HEAT, HEAT_OPACITY, attention_heat, ranked_heat
@@ -23,6 +24,7 @@ _MOST_DOTS = 10_000
 _FLAT_PIXELS = 2_400_000
 _FLAT_SIDE = 8192
 _SMALLEST_LEVEL = 700
+MEASURE = "Nucleus measure"
 SELECTION = "Selected region"
 
 
@@ -52,6 +54,23 @@ def normalised(region: Region, pixels: RGB) -> list[Drawing]:
 
 def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
     return [_outlines(catalogue.NUCLEI, found, region, _GREEN)]
+
+
+def measure(
+    region: Region, found: Segmentation, values: Floats
+) -> tuple[Drawing, tuple[float, float]]:
+    """Also return the values at the two ends of the colours, which leave out the extremes."""
+    low, high = np.percentile(np.nan_to_num(values), [2, 98]).tolist()
+    shades = 1 + 254 * (np.nan_to_num(values) - low).clip(0, high - low) / (high - low or 1)
+    colours = [(0, 0, 0, 0), *AVAILABLE_COLORMAPS["viridis"].colors[1:]]
+    style: dict[str, Any] = {
+        "colormap": {"colors": colours, "name": "measure"},
+        "contrast_limits": (0, 255),
+        "rgb": False,
+    }
+    pixels = np.append(0, shades).astype(np.uint8)[found.labels]
+    placed = _levels(pixels), grid_to_image(region, pixels.shape)
+    return Drawing(MEASURE, None, "image", *placed, style, is_always_shown=True), (low, high)
 
 
 def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:

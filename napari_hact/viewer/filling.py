@@ -33,11 +33,15 @@ def refill(layer: Layer, drawing: Drawing, image: Image) -> None:
     for name in _RESTYLED:
         if name in drawing.style and len(drawing.data):
             setattr(layer, name, drawing.style[name])
+    if isinstance(layer, Labels):
+        layer.features = drawing.style.get("features", {})
 
 
 def empty(layer: Layer) -> None:
     """So that switching it on by hand shows nothing of the last result."""
     _forget_strokes(layer)
+    if isinstance(layer, Labels):
+        layer.features = {}
     if layer.multiscale:
         layer.data = [np.broadcast_to(np.zeros((), each.dtype), each.shape) for each in layer.data]
     elif isinstance(layer, Image | Labels):

@@ -53,8 +53,8 @@ def image_layer(path: Path) -> LayerData:
 
 
 def sample_layers() -> list[LayerData]:
-    pixels, options, kind = image_layer(SAMPLE)
-    options["name"] = "Skin sample (CMU-1)"
+    (pixels, *_), options, kind = image_layer(SAMPLE)
+    options |= {"name": "Skin sample (CMU-1)", "multiscale": False}
     options["metadata"][NOTE] = "This is skin: a breast model's class means nothing."
     return [(pixels, options, kind)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -32,6 +32,15 @@ Canvases = dict[Correctable, tuple[Packed, Labels]]
 """The place and the labels of each layer that can be painted on, as they were last kept."""
 
 
+class _Part(NamedTuple):
+    findings: Findings
+    evidence_for: str | None
+    drawings: list[Drawing]
+    canvases: Canvases
+    is_last: bool
+    """Of its opinion."""
+
+
 class ResultLayers(QObject):
     changed = Signal()
 
@@ -43,7 +52,9 @@ class ResultLayers(QObject):
         self.evidence_for: str | None = None
         self._region: UUID | None = None
         self._asked: tuple[Opinion, ...] = ()
-        self._n_drawn = 0
+        self.is_measured = False
+        """Whether the findings' concepts are ready."""
+        self._drawn: tuple[Findings, ...] = ()
         self._canvases: Canvases = {}
         self._paint_keeper = soon(self, self.keep_paint)
         desk.opened.connect(self._follow_image)
@@ -89,33 +100,36 @@ class ResultLayers(QObject):
         is_due = len(opinions) > len(self._asked) and self._overlays.owner is self
         if region and region.result and is_due:
             self._region, self._asked = region.id, opinions
-            work = partial(_drawn, region, region.result, self.findings, self._n_drawn)
+            work = partial(_parts, region, region.result, self._drawn)
             self.runner.start(work, self._show)
 
-    def _show(self, part: tuple[Findings, str | None, list[Drawing], Canvases]) -> None:
-        self.findings, name, drawings, canvases = part
-        self._n_drawn += 1
-        self._canvases |= canvases
-        self.evidence_for = name or self.evidence_for
+    def _show(self, part: _Part) -> None:
+        self.findings, self.is_measured = part.findings, part.is_last
+        if part.is_last:
+            self._drawn = (*self._drawn, part.findings)
+        self._canvases |= part.canvases
+        self.evidence_for = part.evidence_for or self.evidence_for
         self._overlays.subject = Subject(self._desk.image, self.findings, self.evidence_for)
-        self._overlays.draw(self._desk.image, drawings)
+        self._overlays.draw(self._desk.image, part.drawings)
         self.changed.emit()
 
     def _on_claimed(self, _: Any = None) -> None:
         self.runner.cancel()
-        self.findings, self.evidence_for, self._n_drawn, self._canvases = None, None, 0, {}
+        self.findings, self.evidence_for, self._drawn, self._canvases = None, None, (), {}
         self.changed.emit()
 
 
-def _drawn(
-    region: ReviewedRegion, result: Result, had: Findings | None, start: int, _: Progress
-) -> Iterator[tuple[Findings, str | None, list[Drawing], Canvases]]:
-    """For each further opinion: all findings so far, its evidence's class, and what is new."""
-    had = had or Findings(unpack_place(result.place))
-    for opinion in result.opinions[start:]:
-        now = had.with_part(opinion.findings, opinion.model)
-        name = opinion.prediction if now.graphs is not had.graphs else None
-        drawings = drawing.evidence(now, name) if name else []
+def _parts(
+    region: ReviewedRegion, result: Result, drawn: tuple[Findings, ...], _: Progress
+) -> Iterator[_Part]:
+    """What each opinion adds, after those that are `drawn`. Its evidence goes ahead."""
+    had = drawn[-1] if drawn else Findings(unpack_place(result.place))
+    for opinion in result.opinions[len(drawn) :]:
+        now = had.with_part(opinion.findings)
+        drawings: list[Drawing] = []
+        if now.graphs and now.graphs is not had.graphs and (name := opinion.prediction):
+            yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)
+            drawings += drawing.graphs(now.region, now.graphs)
         if now.tiles and now.attention is not None and now.tiles is not had.tiles:
             attention, graph = drawing.multiscale(now.region, now.tiles, now.attention)
             # A streamed biopsy has no other heatmap.
@@ -130,8 +144,9 @@ def _drawn(
                     packed, (place, labels) = painted.place, painted.painted()
                     found = Segmentation(labels, place.size_um)
                 canvases[kind] = packed, found.labels
-                drawings += [replace(d, is_correctable=True) for d in _DRAW[kind](place, found)]
-        if name and now.graphs:
-            drawings += drawing.graphs(now.region, now.graphs)
-        yield now, name, drawings, canvases
+                (outlines,) = _DRAW[kind](place, found)
+                features = {"index": 1 + np.arange(len(now.nuclei or ())), **now.concepts}
+                style = outlines.style | ({"features": features} if kind == "nuclei" else {})
+                drawings.append(replace(outlines, style=style, is_correctable=True))
+        yield _Part(now, None, drawings, canvases, is_last=True)
         had = now

@@ -126,16 +126,16 @@ def print_figures(card: ModelCard, folds: list[Fold], others: list[Answer]) -> N
 
 
 def _print_faithfulness(folds: list[Fold], temperature: float) -> None:
-    drops: dict[str, list[float]] = {"top": [], "random": []}
+    drops: dict[str, list[float]] = {}
     for fold in folds:
         for trial, prediction in fold.whole:
             label = int(prediction.logits.argmax())
             for removed, logits in logits_without_a_fifth(trial, fold.model, label).items():
                 before, after = softmax(np.array([prediction.logits, logits]) / temperature, axis=1)
-                drops[removed].append(before[label] - after[label])
+                drops.setdefault(removed, []).append(before[label] - after[label])
     for removed, drop in drops.items():
         margin = 1.96 * np.std(drop) / len(drop) ** 0.5
-        print(f"Removing the {removed} fifth lowers it by {np.mean(drop):.3f} ± {margin:.3f}")
+        print(f"{removed}: removing its top fifth lowers p by {np.mean(drop):.3f} ± {margin:.3f}")
 
 
 def _evaluation(outcomes: list[Outcome]) -> Evaluation:

@@ -12,8 +12,9 @@ from napari_hact.analysis.stages import Stages
 from napari_hact.graphs.features import ASSIGNMENT, hact_graph, multiscale_graph
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.images.region import Region
+from napari_hact.models.evidence import EXPLAINER_NAMES
+from napari_hact.models.explainers import explain
 from napari_hact.models.familiarity import appearance
-from napari_hact.models.grad_cam import graph_grad_cam
 from napari_hact.models.model import Model
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import Prediction, predict
@@ -54,19 +55,27 @@ def encoded_trials(
 
 
 def logits_without_a_fifth(trial: Trial, model: Model, label: int) -> dict[str, np.ndarray]:
-    """Without the regions that have the most evidence for a class, and without random ones."""
+    """Without the regions with the most evidence by each explainer, and without random ones."""
     graph, network = trial.graphs["hact"], model.classifier.network
-    heat = graph_grad_cam(network, graph)[label].regions
+    count = len(graph["tissue"].x)
     cell, region = graph[ASSIGNMENT].edge_index
 
     def without(order: np.ndarray) -> np.ndarray:
         kept = {kind: torch.ones_like(x[:, 0], dtype=bool) for kind, x in graph.x_dict.items()}
-        kept["tissue"][order[: len(heat) // 5]] = False
+        kept["tissue"][order[: count // 5]] = False
         kept["cell"][cell] = kept["tissue"][region]
         return network(graph.subgraph(kept)).logits[0].cpu().numpy()
 
-    shuffled = np.random.default_rng(0).permutation(len(heat))
-    return {"top": without(np.argsort(-heat)), "random": without(shuffled)}
+    shuffled = np.random.default_rng(0).permutation(count)
+    heats = {
+        title: explain(network, graph, name)[label].regions
+        for name, title in EXPLAINER_NAMES.items()
+    }
+    # Regions that tie go in random order, and not from the top of the image down.
+    orders = {
+        title: shuffled[np.argsort(-heat[shuffled], kind="stable")] for title, heat in heats.items()
+    }
+    return {title: without(order) for title, order in (orders | {"Random": shuffled}).items()}
 
 
 def _trial(kind: str, case: Case | None, stages: Stages, model: Model) -> Trial:

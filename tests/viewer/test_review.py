@@ -259,6 +259,30 @@ def test_doubt_and_disagreement_are_spelt_out(status, headline, line, dock, imag
     assert (dock.verdict.headline.text(), dock.verdict.second_opinion.text()) == (headline, line)
 
 
+def test_nuclei_have_their_measures_and_can_be_coloured_by_them(
+    viewer, dock, image, classify, settle
+):
+    count = classify().n_nuclei
+    nuclei = viewer.layers["Nuclei"]
+    assert nuclei.features.shape == (count, 1 + 24)
+    assert nuclei.features["area_um2"][4] == pytest.approx((nuclei.data == 5).sum() / 4)
+    dock.concepts.measures.setCurrentText("Area (µm²)")
+    settle(dock)
+    shades = viewer.layers["Nucleus measure"].data
+    largest, smallest = (1 + pick(nuclei.features["area_um2"]) for pick in (np.argmax, np.argmin))
+    assert [set(shades[nuclei.data == n]) for n in (0, smallest, largest)] == [{0}, {1}, {255}]
+
+
+def test_another_explainer_gives_other_evidence(viewer, dock, skin, classify):
+    viewer.add_image(skin[:200, :240], scale=(0.5, 0.5), units="µm")
+    first, before = classify(), viewer.layers["Evidence"].data
+    dock.classifier.explainer.setCurrentText("GNNExplainer")
+    assert classify().probabilities == first.probabilities
+    assert "GNNExplainer" in dock.verdict.facts.text()
+    assert dock.evidence.classes.count() == 1
+    assert (viewer.layers["Evidence"].data != before).any()
+
+
 def test_glass_is_refused_without_layers(viewer, dock, classify):
     viewer.add_image(
         np.full((300, 300, 3), 240, np.uint8), name="<b>glass</b>", scale=(0.5, 0.5), units="µm"

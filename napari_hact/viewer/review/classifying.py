@@ -8,13 +8,14 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_hact.analysis.review import Result, ReviewedRegion
+from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.runtime.errors import InputError, TooLargeError
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.shapes import foreign_layers
-from napari_hact.viewer.widgets import Activity, button, fill, main_button, shortcut
+from napari_hact.viewer.widgets import Activity, button, choice, fill, main_button, shortcut
 from napari_hact.viewer.worker import Runner, soon
 
 _KEY = "Ctrl+Return"
@@ -34,6 +35,9 @@ class ClassifyPanel(QWidget):
         tip = f"Classify each region that has no current result, or else the image. ({_KEY})"
         self.button = main_button("", tip, self.classify)
         self.offer = button("Scan it instead", "Classify it window by window.", self._accept_offer)
+        self.explainer = choice("How the evidence is worked out. Classify again to apply it.")
+        for name, title in EXPLAINER_NAMES.items():
+            self.explainer.addItem(title, name)
         self.offer.hide()
         fill(self, self.button, self.activity, self.offer)
         shortcut(self, _KEY, self.classify)
@@ -57,7 +61,7 @@ class ClassifyPanel(QWidget):
             regions = self._due() or [ReviewedRegion(number=1)]
             self._unlisted = None if self._desk.regions else regions[0].id
             maker = self._session.stages_maker(self._desk.image)
-            model = self._model.name, self._model.question
+            model = self._model.name, self._model.question, self.explainer.currentData()
             self.runner.start(partial(jobs.classify, *model, regions, whole, maker), self._take)
 
     def _due(self) -> list[ReviewedRegion]:

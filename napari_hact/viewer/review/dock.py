@@ -9,6 +9,7 @@ from napari_hact.exchange.outlines import OUTLINE_SUFFIXES
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review.classifying import ClassifyPanel
+from napari_hact.viewer.review.concepts import ConceptPanel
 from napari_hact.viewer.review.correcting import CorrectionTools
 from napari_hact.viewer.review.diagnosis import Diagnosis
 from napari_hact.viewer.review.drops import Drops
@@ -39,6 +40,7 @@ class ReviewDock(QWidget):
         self.outline = OutlineTools(session, complain)
         self.regions, self.verdict = RegionList(session), Verdict(session.desk, self.model)
         self.toggles, self.evidence = Toggles(session.overlays, self), EvidencePanel(session)
+        self.concepts = ConceptPanel(session, self.classifier.explainer)
         self.diagnosis, self.corrections = Diagnosis(session.desk), CorrectionTools(session)
         self.labelling = Labelling(session, self.picker, self.diagnosis)
         self.scan = ScanPanel(session, self.picker, self.model)
@@ -49,6 +51,7 @@ class ReviewDock(QWidget):
         self.pages = Pages(
             {
                 "Evidence": column(self.toggles, self.evidence),
+                "Details": self.concepts,
                 "Your opinion": column(self.diagnosis, self.corrections, self.labelling),
                 "Scan": self.scan,
                 "Worklist": self.worklist,

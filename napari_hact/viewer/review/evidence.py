@@ -58,7 +58,8 @@ class EvidencePanel(QWidget):
             return
         self.classes.clear()
         for each, title in region.result.opinions[0].model.classes.items():
-            self.classes.addItem(title, each)
+            if each in findings.evidence:
+                self.classes.addItem(title, each)
         self.classes.setCurrentIndex(self.classes.findData(name))
         self._places_um = findings.decisive_places(name)
         self.no_places.setText("" if self._places_um else "No region speaks for this class.")

@@ -10,6 +10,7 @@ from napari_hact.analysis.scan import Scan
 from napari_hact.images.picture import Extent
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
+from napari_hact.models.evidence import Explainer
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part
@@ -39,6 +40,7 @@ def list_models() -> Iterator[dict[str, ModelCard]]:
 def classify(
     name: str,
     question: int | None,
+    explainer: Explainer,
     regions: Sequence[ReviewedRegion],
     whole: Extent,
     stages_for: Callable[[Region], Stages],
@@ -59,7 +61,7 @@ def classify(
         share = part(progress, done / len(regions), (done + 1) / len(regions))
         try:
             extent = whole.picture.extent(whole.pixel_size, region.outline)
-            for result in results(region, extent, models(), stages_for, share):
+            for result in results(region, extent, models(), stages_for, share, explainer):
                 yield region, result
         except InputError as error:
             yield region, error

@@ -5,6 +5,7 @@ from qtpy.QtWidgets import QGridLayout, QProgressBar, QWidget
 
 from napari_hact.analysis.opinion import DOUBTS, percent
 from napari_hact.analysis.review import Opinion, Result
+from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES
 from napari_hact.viewer.desk import Desk
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.widgets import AMBER, SKY, counted, fill, row, say, text_label
@@ -112,4 +113,5 @@ def _facts(result: Result) -> str:
     if opinion.n_regions is not None:
         facts.append(counted(opinion.n_regions, "region"))
     facts += [f"{opinion.tissue_mm2:.2g} mm²", f"{result.seconds:.1f} s on {result.device}"]
+    facts += [EXPLAINER_NAMES[result.explainer]] * (result.explainer != DEFAULT_EXPLAINER)
     return " · ".join(facts + [_OWN_LABELS[kind] for kind in result.own_labels])

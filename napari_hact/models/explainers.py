@@ -1,0 +1,102 @@
+"""GraphGradCAM, GraphGradCAM++ and GNNExplainer, through both levels of HACT-Net."""
+
+import math
+from collections.abc import Callable
+from copy import copy
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch_geometric.data import HeteroData
+
+from napari_hact.models.classifier import GraphNetwork
+from napari_hact.models.evidence import Evidence, Explainer
+from napari_hact.runtime.progress import Progress, silent
+
+_MASK_STEPS = 100
+_MASK_START = 0.25
+_MASK_STEEPNESS = 10
+
+
+def explain(
+    network: GraphNetwork, graph: HeteroData, explainer: Explainer, progress: Progress = silent
+) -> dict[int, Evidence]:
+    """The evidence by the class's index. GNNExplainer explains only the predicted class."""
+    # cuDNN differentiates an LSTM only in training mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        if explainer == "gnnexplainer":
+            return _node_masks(network, graph, progress)
+        return _class_activations(
+            network, graph, _plus_plus if explainer == "gradcam++" else _summed
+        )
+
+
+def _class_activations(
+    network: GraphNetwork, graph: HeteroData, weigh: Callable[[Tensor, Tensor], Tensor]
+) -> dict[int, Evidence]:
+    logits, cell_layers, tissue_layers, _ = network(graph.clone().detach().requires_grad_("x"))
+    layers = [*cell_layers, *tissue_layers]
+    # What raises every logit alike speaks for no class.
+    scores = logits[0] - logits.mean()
+    gradients = [torch.autograd.grad(score, layers, retain_graph=True) for score in scores[:-1]]
+    # The scores sum to zero, and so do their gradients.
+    gradients.append(tuple(-torch.stack(each).sum(dim=0) for each in zip(*gradients, strict=True)))
+    evidence, activations = {}, [layer.detach() for layer in layers]
+    for index, of_class in enumerate(gradients):
+        maps = [
+            _scaled((a @ weigh(a, g)).relu()) for a, g in zip(activations, of_class, strict=True)
+        ]
+        levels = maps[: len(cell_layers)], maps[len(cell_layers) :]
+        evidence[index] = Evidence(
+            *(torch.stack(each).mean(dim=0).cpu().numpy() for each in levels)
+        )
+    return evidence
+
+
+def _summed(_: Tensor, gradients: Tensor) -> Tensor:
+    return gradients.sum(dim=0)
+
+
+def _plus_plus(activations: Tensor, gradients: Tensor) -> Tensor:
+    # A mean over many nodes gives tiny gradients, which a usual epsilon would swamp.
+    squares = gradients**2
+    divisor = 2 * squares + (activations * squares * gradients).sum(dim=0)
+    alpha = torch.where(divisor != 0, squares / divisor, 0)
+    return (alpha * gradients.relu()).sum(dim=0)
+
+
+def _scaled(heat: Tensor) -> Tensor:
+    if len(heat) > 1:
+        heat = heat - heat.min()
+    return heat / (heat.max() + 1e-12) if len(heat) else heat
+
+
+def _node_masks(
+    network: GraphNetwork, graph: HeteroData, progress: Progress
+) -> dict[int, Evidence]:
+    """Fade as many nodes' features as can be faded before the class changes."""
+    original = network(graph).logits[0].detach().softmax(dim=0)
+    label, counts = original.argmax(), [len(graph[kind].x) for kind in ("cell", "tissue")]
+    doubt = torch.special.entr(original).sum() / math.log(len(original))
+    weights = original.new_full([sum(counts)], _MASK_START, requires_grad=True)
+    optimiser = torch.optim.Adam([weights], lr=0.01, weight_decay=5e-4)
+    masked, kept = copy(graph), original.new_ones(sum(counts))
+    for step in range(_MASK_STEPS):
+        progress("Explaining", step / _MASK_STEPS)
+        odds = _MASK_STEEPNESS * weights
+        mask = odds.sigmoid()
+        for kind, part in zip(("cell", "tissue"), mask.split(counts), strict=True):
+            masked[kind].x = graph[kind].x * part[:, None]
+        logits = network(masked).logits[0]
+        if logits.argmax() != label:
+            break
+        kept = mask.detach()
+        hard, soft = (functional.cross_entropy(logits, target) for target in (label, original))
+        entropy = (functional.softplus(odds) - odds * mask).mean()
+        # A mean: with the paper's sum over thousands of nodes, every one of them fades.
+        size = sum(part.sum() / max(len(part), 1) for part in mask.split(counts))
+        loss = 10 * (doubt * hard + (1 - doubt) * soft) + size + 0.1 * entropy
+        (weights.grad,) = torch.autograd.grad(loss, weights)
+        optimiser.step()
+    # If the class holds to the end, every mask is faint, but some are far fainter than others.
+    return {int(label): Evidence(*(_scaled(each).cpu().numpy() for each in kept.split(counts)))}
