@@ -123,6 +123,14 @@ def test_an_unreadable_working_copy_is_set_aside_and_not_overwritten(review, hom
     assert [path.read_bytes() for path in (home / "reviews").glob("abc-*")] == [b"torn"]
 
 
+def test_two_windows_on_one_slide_do_not_overwrite_each_other(review, home):
+    windows = WorkingCopies(), WorkingCopies()
+    for window, patient in zip((windows[0], *windows), "abc", strict=True):
+        window.keep("abc", WorkingCopy(review.model_copy(update={"patient": patient})))
+        window.write()
+    assert {read_review(path).patient for path in (home / "reviews").iterdir()} == {"b", "c"}
+
+
 def test_corrections_hold_when_the_outline_grows(review, picture, model):
     region = review.regions[0]
     labels = np.zeros_like(region.result.findings().nuclei.labels)

@@ -28,6 +28,7 @@ class WorkingCopies:
     def __init__(self) -> None:
         self._folder = reviews_folder()
         self._unwritten: dict[str, WorkingCopy] = {}
+        self._stamps: dict[Path, int] = {}
         self._changing, self._writing = Lock(), Lock()
 
     def keep(self, fingerprint: str, copy: WorkingCopy) -> None:
@@ -38,13 +39,7 @@ class WorkingCopies:
         """What cannot be written stays in memory, and is tried again the next time."""
         with self._writing:
             for fingerprint, copy in self._unwritten.copy().items():
-                if copy.review.is_empty:
-                    self._path(fingerprint).unlink(missing_ok=True)
-                else:
-                    # Paths go in the archive's comment, which a saved review does not have.
-                    write_review(
-                        copy.review, self._path(fingerprint), json.dumps(copy[1:]).encode()
-                    )
+                self._write(self._path(fingerprint), copy)
                 with self._changing:
                     if self._unwritten[fingerprint] is copy:
                         del self._unwritten[fingerprint]
@@ -54,20 +49,34 @@ class WorkingCopies:
         if (copy := self._unwritten.get(fingerprint)) or not path.exists():
             return copy
         try:
+            self._stamps[path] = path.stat().st_mtime_ns
             return WorkingCopy(read_review(path), *_details(path))
         except InputError as error:
-            aside = path.rename(path.with_stem(f"{fingerprint}-{time.time_ns()}"))
-            raise InputError(
-                f"Earlier work could not be restored, and is in {aside}. {error}"
-            ) from error
+            where = f"Earlier work could not be restored, and is in {_set_aside(path)}."
+            raise InputError(f"{where} {error}") from error
 
     def slide_paths(self, name: str) -> list[Path]:
         """Where slides of this name were when they were last worked on."""
         known = (_details(path)[:1] for path in self._folder.glob(f"*{REVIEW_SUFFIX}"))
         return [Path(path) for each in known for path in each if path and Path(path).name == name]
 
+    def _write(self, path: Path, copy: WorkingCopy) -> None:
+        # Another window has worked on the same slide.
+        if path.exists() and path.stat().st_mtime_ns != self._stamps.get(path):
+            _set_aside(path)
+        if copy.review.is_empty:
+            path.unlink(missing_ok=True)
+        else:
+            # Paths go in the archive's comment, which a saved review does not have.
+            write_review(copy.review, path, json.dumps(copy[1:]).encode())
+            self._stamps[path] = path.stat().st_mtime_ns
+
     def _path(self, fingerprint: str) -> Path:
         return self._folder / f"{fingerprint}{REVIEW_SUFFIX}"
+
+
+def _set_aside(path: Path) -> Path:
+    return path.rename(path.with_stem(f"{path.stem}-{time.time_ns()}"))
 
 
 def _details(path: Path) -> list[Any]:

@@ -16,11 +16,12 @@ from napari_hact.images.picture import Extent, PixelSize
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.runtime.errors import InputError
 from napari_hact.viewer.dialogs import ask_to_open
+from napari_hact.viewer.layouts import row
 from napari_hact.viewer.opening import NOTE, SOURCE, LayerData, image_layer
 from napari_hact.viewer.placement import RANK, fly_to
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import extent_of, layer_pixel_size, pixel_size_of, set_typed_mpp
-from napari_hact.viewer.widgets import AMBER, button, choice, row, say, text_label
+from napari_hact.viewer.widgets import AMBER, button, choice, say, text_label
 from napari_hact.viewer.worker import FILES, Runner
 
 _PRESETS = {"20x": 0.5, "40x": 0.25}

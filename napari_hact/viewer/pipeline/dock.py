@@ -13,12 +13,14 @@ from napari_hact.entities.nuclei import NucleiSettings
 from napari_hact.entities.tissue_regions import RegionSettings
 from napari_hact.graphs.structure import CellGraphSettings
 from napari_hact.viewer import catalogue
+from napari_hact.viewer.activity import Activity
+from napari_hact.viewer.layouts import fill_with_column, share_a_tab
 from napari_hact.viewer.overlays import Subject
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
 from napari_hact.viewer.placement import RANK
 from napari_hact.viewer.session import session_of
-from napari_hact.viewer.widgets import Activity, fill_with_column, say, share_a_tab, text_label
+from napari_hact.viewer.widgets import say, text_label
 from napari_hact.viewer.worker import Runner
 
 _LABEL_WIDTH = 116

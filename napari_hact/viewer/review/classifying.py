@@ -10,12 +10,14 @@ from qtpy.QtWidgets import QWidget
 from napari_hact.analysis.review import Result, ReviewedRegion
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.runtime.errors import InputError, TooLargeError
+from napari_hact.viewer.activity import Activity
+from napari_hact.viewer.layouts import fill
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.shapes import foreign_layers
-from napari_hact.viewer.widgets import Activity, button, choice, fill, main_button, shortcut
+from napari_hact.viewer.widgets import button, choice, main_button, shortcut
 from napari_hact.viewer.worker import Runner, soon
 
 _KEY = "Ctrl+Return"

@@ -5,9 +5,10 @@ from functools import partial
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hact.analysis.corrections import Correctable
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.result_layers import CORRECTABLE
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, confirmed, fill, menu_button, row
+from napari_hact.viewer.widgets import button, confirmed, menu_button
 
 _BRUSH_UM = {"nuclei": 7, "regions": 25}
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from qtpy.QtWidgets import QSizePolicy, QTextEdit, QWidget
 
 from napari_hact.viewer.desk import Desk
-from napari_hact.viewer.widgets import fill, typed_choice
+from napari_hact.viewer.layouts import fill
+from napari_hact.viewer.widgets import typed_choice
 
 
 class Diagnosis(QWidget):

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_hact.exchange.outlines import OUTLINE_SUFFIXES
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
+from napari_hact.viewer.layouts import Pages, column, fill_with_column, share_a_tab
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review.classifying import ClassifyPanel
 from napari_hact.viewer.review.concepts import ConceptPanel
@@ -25,7 +26,6 @@ from napari_hact.viewer.review.toggles import Toggles
 from napari_hact.viewer.review.verdict import Verdict
 from napari_hact.viewer.review.worklist import Worklist
 from napari_hact.viewer.session import session_of
-from napari_hact.viewer.widgets import Pages, column, fill_with_column, share_a_tab
 
 
 class ReviewDock(QWidget):

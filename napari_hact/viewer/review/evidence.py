@@ -9,9 +9,11 @@ from qtpy.QtWidgets import QLabel, QToolButton, QWidget
 from napari_hact.analysis.findings import PLACE_UM, PLACES
 from napari_hact.images.grids import RGB, Floats, pixel_size, resize
 from napari_hact.viewer.catalogue import ATTENTION
+from napari_hact.viewer.layouts import column, fill, row
+from napari_hact.viewer.legends import heat_ramp
 from napari_hact.viewer.placement import fly_to
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import choice, column, fill, heat_ramp, row, text_label
+from napari_hact.viewer.widgets import choice, text_label
 
 _THUMBNAIL_PIXELS = 48
 _CLOSE_UP_UM = 200.0

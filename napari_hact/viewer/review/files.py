@@ -15,17 +15,11 @@ from napari_hact.exchange.review_tables import write_nuclei, write_regions
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.exchange.working_copies import WorkingCopy
 from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_save
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import (
-    button,
-    fill,
-    menu_button,
-    reporting,
-    row,
-    shortcut,
-    text_label,
-)
+from napari_hact.viewer.widgets import button, menu_button, shortcut, text_label
 from napari_hact.viewer.worker import FILES, Runner
 
 Writer = Callable[[Review, Path], None]

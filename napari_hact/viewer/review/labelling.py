@@ -10,21 +10,13 @@ from napari_hact.images.picture import Extent
 from napari_hact.runtime.files import named_folder, training_sets_folder
 from napari_hact.runtime.progress import Progress
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
+from napari_hact.viewer.activity import reporting
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review.diagnosis import Diagnosis
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import path_of
-from napari_hact.viewer.widgets import (
-    button,
-    counted,
-    field,
-    fill,
-    reporting,
-    row,
-    say,
-    text_label,
-    typed_choice,
-)
+from napari_hact.viewer.widgets import button, counted, field, say, text_label, typed_choice
 from napari_hact.viewer.worker import Runner
 
 _FIRST_SET = "My regions"

@@ -10,10 +10,11 @@ from napari_hact.analysis.strokes import strokes_of
 from napari_hact.exchange.outlines import OUTLINE_SUFFIXES, read_outlines
 from napari_hact.images.outlines import mended
 from napari_hact.runtime.errors import InputError
+from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_open
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import picture_of
-from napari_hact.viewer.widgets import button, menu_button, reporting
+from napari_hact.viewer.widgets import button, menu_button
 
 _TOOLS = {
     "Rectangle": ("add_rectangle", "Drag a rectangle on the image."),

@@ -4,9 +4,11 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_hact.analysis.colouring import NO_CLASS, colour_of
 from napari_hact.analysis.review import ReviewedRegion
+from napari_hact.viewer.layouts import column, fill, row
+from napari_hact.viewer.legends import swatch
 from napari_hact.viewer.placement import fly_to
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, column, fill, row, short_list, swatch
+from napari_hact.viewer.widgets import button, short_list
 
 
 class RegionList(QWidget):

@@ -12,12 +12,13 @@ from napari_hact.exchange.saved_review import is_slide_of, read_review
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_open
 from napari_hact.viewer.opening import PICTURE, LayerData, image_layer
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import picture_of
-from napari_hact.viewer.widgets import confirmed, reporting
+from napari_hact.viewer.widgets import confirmed
 from napari_hact.viewer.worker import FILES, Runner
 
 

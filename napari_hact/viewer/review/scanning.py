@@ -8,26 +8,16 @@ from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
 from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of
 from napari_hact.analysis.scan import Scan, Window
 from napari_hact.analysis.strokes import Stroke
+from napari_hact.viewer.activity import Activity
+from napari_hact.viewer.layouts import column, fill, row
+from napari_hact.viewer.legends import colour_key, heat_ramp, swatch
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.placement import fly_to
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.scan_layer import MAPS
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import (
-    Activity,
-    button,
-    choice,
-    colour_key,
-    column,
-    fill,
-    heat_ramp,
-    row,
-    say,
-    short_list,
-    swatch,
-    text_label,
-)
+from napari_hact.viewer.widgets import button, choice, say, short_list, text_label
 from napari_hact.viewer.worker import Runner
 
 

@@ -7,8 +7,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QTableWidget, QTableWidgetItem, QVBoxLayout, QWidget
 
 from napari_hact.exchange.review_tables import Row, write_region_table
+from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_save
-from napari_hact.viewer.widgets import button, reporting, row, text_label
+from napari_hact.viewer.layouts import row
+from napari_hact.viewer.widgets import button, text_label
 
 _COLUMNS = {
     "image": "Case",

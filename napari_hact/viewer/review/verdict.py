@@ -7,8 +7,9 @@ from napari_hact.analysis.opinion import DOUBTS, percent
 from napari_hact.analysis.review import Opinion, Result
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES
 from napari_hact.viewer.desk import Desk
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.review.model_choice import ModelChoice
-from napari_hact.viewer.widgets import AMBER, SKY, counted, fill, row, say, text_label
+from napari_hact.viewer.widgets import AMBER, SKY, counted, say, text_label
 
 _HEADLINE = "font-size: 18px; font-weight: bold;"
 _OWN_LABELS = {"nuclei": "your own nuclei", "regions": "your own tissue regions"}

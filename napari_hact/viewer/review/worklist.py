@@ -15,11 +15,12 @@ from napari_hact.exchange.working_copies import WorkingCopies
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.layouts import column, fill, row
 from napari_hact.viewer.opening import LayerData, image_layer
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review.summary import Summary
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, column, fill, row, short_list, shortcut, text_label
+from napari_hact.viewer.widgets import button, short_list, shortcut, text_label
 from napari_hact.viewer.worker import FILES, Runner
 
 _DONE, _BEGUN, _NEW, _UNREADABLE = "done", "in progress", "not started", "unreadable"

@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet, training_set_folders
+from napari_hact.viewer.layouts import row
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.train.case_view import CaseView
 from napari_hact.viewer.widgets import (
@@ -25,7 +26,6 @@ from napari_hact.viewer.widgets import (
     confirmed,
     counted,
     plain_tip,
-    row,
     text_label,
     typed_choice,
 )

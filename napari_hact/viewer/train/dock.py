@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QProgressBar, QTabWidget, QVBoxLayout, QWidget
 from napari_hact.runtime.errors import HactError, InputError
 from napari_hact.runtime.progress import time_left
 from napari_hact.training.evaluation import Training
+from napari_hact.viewer.layouts import fill_with_column, row, share_a_tab
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import session_of
 from napari_hact.viewer.train.case_view import CaseView
@@ -17,17 +18,7 @@ from napari_hact.viewer.train.data import DataPanel
 from napari_hact.viewer.train.form import TrainingForm
 from napari_hact.viewer.train.outcome import OutcomePanel
 from napari_hact.viewer.train.process import TrainingProcess
-from napari_hact.viewer.widgets import (
-    AMBER,
-    button,
-    confirmed,
-    fill_with_column,
-    main_button,
-    row,
-    say,
-    share_a_tab,
-    text_label,
-)
+from napari_hact.viewer.widgets import AMBER, button, confirmed, main_button, say, text_label
 from napari_hact.viewer.worker import Runner
 
 
