@@ -145,6 +145,16 @@ def test_corrections_hold_when_the_outline_grows(review, picture, model):
     assert len(nuclei) > 20
 
 
+def test_corrected_tissue_regions_are_what_is_classified(review, picture, model):
+    region = review.regions[0]
+    labels, before = region.result.findings().regions.labels, region.result.opinions[0]
+    painted = Correction(place=region.result.place, labels=pack({"labels": labels * (labels > 3)}))
+    result = classified(region.revised(corrections={"regions": painted}), picture, model).result
+    assert result.own_labels == ("regions",)
+    np.testing.assert_array_equal(result.findings().regions.labels > 0, labels > 3)
+    assert result.opinions[0].probabilities != before.probabilities
+
+
 def test_regions_without_nuclei_or_tissue_are_exported(review, picture, model, tmp_path):
     region = review.regions[0]
     none = Correction(place=region.result.place, labels=pack({"labels": np.zeros((9, 9), int)}))

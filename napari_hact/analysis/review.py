@@ -8,6 +8,7 @@ import shapely
 from pydantic import Field, model_validator
 from shapely.geometry.base import BaseGeometry
 
+from napari_hact.analysis.colouring import NO_CLASS, colour_of
 from napari_hact.analysis.corrections import Correctable, Correction
 from napari_hact.analysis.findings import Findings, unpack_place
 from napari_hact.analysis.opinion import Answer, ModelNote
@@ -183,6 +184,10 @@ class Review(Settings):
         if region.result is None:
             return "not classified"
         return "stale" if self.is_stale(region) else region.result.opinions[0].status
+
+    def colour(self, region: ReviewedRegion) -> str:
+        result = self.fresh_result(region)
+        return colour_of(result.opinions[0], result.opinions[0].model) if result else NO_CLASS
 
     def wording(self, region: ReviewedRegion) -> str:
         result = self.fresh_result(region)

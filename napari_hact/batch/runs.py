@@ -17,6 +17,7 @@ from napari_hact.exchange.review_tables import Row, answer_cells
 from napari_hact.images.reading import shared_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import RefusedError, describe
+from napari_hact.runtime.files import stamp
 from napari_hact.runtime.workers import HERE, Workers
 
 WHOLE_IMAGE = (Outline("1", None),)
@@ -67,9 +68,9 @@ def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) 
 
 
 def _stamp(path: Path) -> tuple[object, ...]:
-    """It changes when the file does."""
+    """A missing file gets its row when it is read."""
     with suppress(OSError):
-        return str(path), path.stat().st_size, path.stat().st_mtime_ns
+        return stamp(path)
     return ()
 
 

@@ -52,12 +52,11 @@ def write_report(review: Review, path: Path) -> None:
 
 def _region(review: Review, region: ReviewedRegion) -> dict[str, Any]:
     result, outline = review.fresh_result(region), region.outline
-    first = result.opinions[0] if result else None
     return {
         "region": region,
         "result": result,
         "wording": review.wording(region) or "Not classified",
-        "colour": colouring.colour_of(first, first.model) if first else colouring.NO_CLASS,
+        "colour": review.colour(region),
         "path": _svg_path(outline),
         "corner": outline.bounds[:2] if outline else None,
         "figures": _figures(result) if result else None,

@@ -25,10 +25,14 @@ def area_within(outline: BaseGeometry, image: BaseGeometry) -> BaseGeometry:
     outline = mended(outline)
     if outline.area == 0:
         raise InputError("The outline encloses no area.")
-    pieces = [piece for piece in shapely.get_parts(outline & image) if piece.area > 0]
-    if not pieces:
+    if (area := shared_area(outline, image)).is_empty:
         raise InputError("The outline lies outside the image.")
-    return shapely.union_all(pieces)
+    return area
+
+
+def shared_area(first: BaseGeometry, second: BaseGeometry) -> BaseGeometry:
+    """Without the lines and points where they only touch."""
+    return shapely.union_all([each for each in shapely.get_parts(first & second) if each.area > 0])
 
 
 def ellipse(corners: Floats) -> Floats:

@@ -14,7 +14,7 @@ from shapely.geometry.base import BaseGeometry
 from napari_hact.images import limits
 from napari_hact.images.colour import as_rgb
 from napari_hact.images.grids import RGB, Shape, SizeUm, resize, shape_at
-from napari_hact.images.outlines import area_within
+from napari_hact.images.outlines import area_within, shared_area
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 
@@ -132,9 +132,7 @@ class Extent:
 
     def part(self, grid: Shape, rows: slice, columns: slice) -> "Extent":
         box = self.box.part(grid, rows, columns)
-        pieces = shapely.get_parts(self.outline & shapely.box(*box))
-        outline = shapely.union_all([piece for piece in pieces if piece.area > 0])
-        return replace(self, box=box, outline=outline)
+        return replace(self, box=box, outline=shared_area(self.outline, shapely.box(*box)))
 
     def read(self, mpp: float = FINEST_MPP) -> Region:
         """From the coarsest level that is about as fine as `mpp`."""

@@ -22,6 +22,7 @@ from napari_hact.images.pixel_size import pillow_pixel_size, tiff_pixel_size
 from napari_hact.images.slides import SCANNER_SUFFIXES, is_scanners, scanned_picture
 from napari_hact.images.tiff import TIFF_SIGNATURES, is_slide_tiff, main_series, tiff_picture
 from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.files import stamp
 
 SLIDE_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", *SCANNER_SUFFIXES)
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", *SLIDE_SUFFIXES)
@@ -40,12 +41,12 @@ def read_picture(path: Path) -> Picture:
 def shared_picture(path: Path) -> Picture:
     """For many calls on one file, here or in workers. Each process reads it once."""
     with naming_errors(path):
-        stat = path.stat()
-    return _last_read(path.absolute(), stat.st_size, stat.st_mtime_ns)
+        now = stamp(path)
+    return _last_read(path.absolute(), now)
 
 
 @lru_cache(maxsize=1)
-def _last_read(path: Path, *_stamp: int) -> Picture:
+def _last_read(path: Path, _stamp: object) -> Picture:
     return replace(read_picture(path), reopen=partial(shared_picture, path))
 
 

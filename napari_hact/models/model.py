@@ -20,7 +20,7 @@ from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
-from napari_hact.runtime.files import models_folder
+from napari_hact.runtime.files import models_folder, stamp
 from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.settings import first_fault
 from napari_hact.runtime.weights import Network, load_weights, sha256
@@ -139,7 +139,7 @@ def write_card(card: ModelCard, folder: Path) -> None:
 
 
 @lru_cache(maxsize=64)
-def _hash_of(path: Path, *_stamp: int) -> str:
+def _hash_of(path: Path, _stamp: object) -> str:
     return sha256(path)
 
 
@@ -148,9 +148,6 @@ def _checked_file(folder: Path, card: ModelCard, role: str) -> Path:
     path = (BUNDLED if shared else folder) / f"{role}.safetensors"
     if not path.is_file():
         raise ModelError(f"The model in {folder} lacks {path.name}.")
-    stat = path.stat()
-    if _hash_of(path.absolute(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) != getattr(
-        card.weights, role
-    ):
+    if _hash_of(path, stamp(path)) != getattr(card.weights, role):
         raise ModelError(f"{path} is not the file that the model's card names.")
     return path

@@ -1,5 +1,7 @@
 """What ships inside the package."""
 
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
@@ -8,3 +10,8 @@ DEFAULT_MODEL = "breast-hact"
 SECOND_OPINION = "breast-ms-rgcn"
 BUNDLED_MODELS = DEFAULT_MODEL, SECOND_OPINION
 NETWORK_NAMES = {"hact": "HACT-Net", "ms-rgcn": "MS-RGCN"}
+
+
+@cache
+def release() -> str:
+    return version("napari-hact")

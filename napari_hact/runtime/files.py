@@ -40,6 +40,12 @@ def named_folder(parent: Path, name: str) -> Path:
     return parent / name
 
 
+def stamp(path: Path) -> tuple[object, ...]:
+    """It changes when the file does."""
+    stat = path.stat()
+    return str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft's path, and move the draft to `path` once it is complete."""

@@ -4,10 +4,10 @@ import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import version
 from itertools import islice
 from typing import Any, TypeVar
 
+from napari_hact.runtime.bundled import release
 from napari_hact.runtime.errors import HactError, InputError
 
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ class Workers:
                 room = _QUEUED_PER_THREAD * max(1, sum(self._client.nthreads().values()))
                 for index, call in islice(waiting, max(0, room - len(running))):
                     # As bytes, so that the scheduler does not unpack it and load a model.
-                    future = self._client.submit(_run, dumps(call), _release(), pure=False)
+                    future = self._client.submit(_run, dumps(call), release(), pure=False)
                     running[future] = index
                     ended.add(future)
                 if not running:
@@ -96,13 +96,9 @@ def started(count: int | None, scheduler: str | None) -> Iterator[Workers]:
         yield Workers(client)
 
 
-def _release() -> str:
-    return version("napari-hact")
-
-
-def _run(call: bytes, release: str) -> Any:
-    if release != _release():
-        raise HactError(f"A worker has napari-hact {_release()}, and this is {release}.")
+def _run(call: bytes, senders_release: str) -> Any:
+    if senders_release != release():
+        raise HactError(f"A worker has napari-hact {release()}, and this is {senders_release}.")
     return pickle.loads(call)()
 
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from joblib import Memory
 
+from napari_hact.runtime.bundled import release
 from napari_hact.runtime.files import cache_folder
 from napari_hact.runtime.workers import Workers
 
@@ -55,12 +55,7 @@ def trim_cache() -> None:
 
 
 def _text(key: tuple[object, ...]) -> str:
-    return json.dumps([_release(), *key], default=repr)
-
-
-@cache
-def _release() -> str:
-    return version("napari-hact")
+    return json.dumps([release(), *key], default=repr)
 
 
 @cache

@@ -9,7 +9,6 @@ from napari.layers import Shapes
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject
 
-from napari_hact.analysis.colouring import NO_CLASS, colour_of
 from napari_hact.analysis.review import Review, ReviewedRegion
 from napari_hact.analysis.strokes import Stroke
 from napari_hact.images.grids import Floats
@@ -218,9 +217,7 @@ class RegionLayer(QObject):
 
     def _look(self, region: ReviewedRegion, pixel: float) -> tuple[str, str, float]:
         review = self._desk.review
-        result, colour = review.fresh_result(region), NO_CLASS if region.result else _UNCLASSIFIED
-        if result:
-            colour = colour_of(result.opinions[0], result.opinions[0].model)
+        colour = review.colour(region) if region.result else _UNCLASSIFIED
         width = _CHOSEN_SCREEN_PIXELS if region is self._desk.current else _SCREEN_PIXELS
         # From afar, the classes of neighbouring regions would be written over each other.
         is_wide = any(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -113,7 +113,7 @@ class ResultLayers(QObject):
         self._overlays.draw(self._desk.image, part.drawings)
         self.changed.emit()
 
-    def _on_claimed(self, _: Any = None) -> None:
+    def _on_claimed(self) -> None:
         self.runner.cancel()
         self.findings, self.evidence_for, self._drawn, self._canvases = None, None, (), {}
         self.changed.emit()

@@ -2,7 +2,6 @@
 
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from napari_hact.analysis.colouring import NO_CLASS, colour_of
 from napari_hact.analysis.review import ReviewedRegion
 from napari_hact.viewer.layouts import column, fill, row
 from napari_hact.viewer.legends import swatch
@@ -42,11 +41,9 @@ class RegionList(QWidget):
 
     def _line(self, region: ReviewedRegion) -> tuple[str, str]:
         review = self._desk.review
-        result = review.fresh_result(region)
         parts = [review.wording(region) or "Not classified yet"]
         parts += [f"you: {region.diagnosis}"] if region.diagnosis else []
-        colour = colour_of(result.opinions[0], result.opinions[0].model) if result else NO_CLASS
-        return f"{region.title}: {'; '.join(parts)}", colour
+        return f"{region.title}: {'; '.join(parts)}", review.colour(region)
 
     def _go_to(self, index: int) -> None:
         if not 0 <= index < len(self._desk.regions):
