@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from napari_hact.exchange.graph_files import read_graph_files, write_graph_files
     from napari_hact.models.model import load_model
     from napari_hact.runtime.errors import HactError
-    from napari_hact.training.api import evaluate, train
+    from napari_hact.training.api import compare, evaluate, import_model, train
 
 __all__ = [
     "Analysis",
     "HactError",
     "classify",
+    "compare",
     "evaluate",
     "from_dgl",
+    "import_model",
     "load_model",
     "read_graph_files",
     "scan",
@@ -33,7 +35,9 @@ _HOMES = {
     "Analysis": "analysis.result",
     "HactError": "runtime.errors",
     "classify": "analysis.api",
+    "compare": "training.api",
     "evaluate": "training.api",
+    "import_model": "training.api",
     "from_dgl": "exchange.dgl_graphs",
     "to_dgl": "exchange.dgl_graphs",
     "read_graph_files": "exchange.graph_files",

@@ -4,10 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from huggingface_hub import hf_hub_download
 from hypothesis import settings
+from made_hover_net import imitation, seeded_state
 from PIL import Image
+from typer.testing import CliRunner
 
 import napari_hact
+from napari_hact.cli import app
+from napari_hact.entities.hover_net import HoverNet
+from napari_hact.entities.nuclei import HoverSettings
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
@@ -92,3 +99,32 @@ def model():
 @pytest.fixture(scope="session")
 def skin_analysis(skin, model):
     return napari_hact.classify(skin, 0.5, model=model)
+
+
+@pytest.fixture(scope="session")
+def hub():
+    try:
+        hf_hub_download("timm/resnet34.tv_in1k", "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"needs the Hugging Face hub: {error}")
+
+
+@pytest.fixture(scope="session")
+def hover_checkpoint(tmp_path_factory):
+    """As the authors save it, with seeded weights."""
+    state = seeded_state(HoverNet(HoverSettings(mode="fast", types=list("abcde"))))
+    path = tmp_path_factory.mktemp("hover") / "hovernet_fast_pannuke_type_tf2pytorch.tar"
+    torch.save({"desc": {f"module.{name}": each for name, each in state.items()}}, path)
+    return path
+
+
+@pytest.fixture
+def hover_net(hover_checkpoint, monkeypatch):
+    """A checkpoint that finds real nuclei quickly, as its network is imitated."""
+    monkeypatch.setattr(HoverNet, "forward", imitation())
+    return hover_checkpoint
+
+
+@pytest.fixture
+def command():
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

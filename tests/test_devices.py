@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import napari_hact
-from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.encoder import ResNetEncoder
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
 from napari_hact.graphs.structure import Footprints
 from napari_hact.images.tiling import TiledNetwork
@@ -44,9 +44,9 @@ def test_half_precision_gives_the_same_answer(model, skin):
 
 def test_encoding_and_pooling_never_leave_the_device(skin):
     """A meta tensor holds no values, so copying one back to the CPU would raise."""
-    views = encode(skin, (200, 236), Encoder().eval().half().to("meta"), ORIENTATIONS)
+    views = encode(skin, (200, 236), ResNetEncoder().eval().half().to("meta"), ORIENTATIONS)
     features = pool(views, -1, Footprints(np.ones((3, 2)), np.array([0, 1, 1]), 2))
-    assert (features.device.type, features.shape) == ("meta", (2, Encoder.WIDTHS[-1]))
+    assert (features.device.type, features.shape) == ("meta", (2, ResNetEncoder.WIDTHS[-1]))
 
 
 @pytest.mark.parametrize("room", [10**9, 600_000, 100_000, 10])

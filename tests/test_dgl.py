@@ -80,7 +80,7 @@ def test_pna_agrees_with_dgls_message_passing(model, skin_analysis):
     theirs = to_dgl(cells)
     theirs.update_all(message, summary)
     expected = layer.combine(torch.hstack([cells.x, theirs.ndata["heard"]]))
-    torch.testing.assert_close(layer(cells.x, cells.edge_index), expected, atol=0.01, rtol=0)
+    torch.testing.assert_close(layer(cells.x, cells.edge_index, None), expected, atol=0.01, rtol=0)
 
 
 def test_rgcn_agrees_with_dgls_layer(tile_graph):

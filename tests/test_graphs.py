@@ -6,9 +6,15 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.encoder import ResNetEncoder
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
-from napari_hact.graphs.structure import CellGraphSettings, Footprints, build_hierarchy, cell_edges
+from napari_hact.graphs.structure import (
+    CellGraphSettings,
+    Footprints,
+    build_hierarchy,
+    nearest_nuclei,
+)
 from napari_hact.images.grids import values_at
 
 
@@ -17,16 +23,16 @@ def test_cell_edges_match_brute_force(count, k, seed):
     points = np.random.default_rng(seed).uniform(0, 40, (count, 2))
     distances = cdist(points, points)
     expected = {
-        (min(i, j), max(i, j))
+        (i, j)
         for i in range(count)
         for j in np.argsort(distances[i])[1 : k + 1]
         if distances[i, j] < 12.5
     }
-    assert sorted(map(tuple, cell_edges(points, k=k, max_length_um=12.5).T)) == sorted(expected)
+    assert sorted(map(tuple, nearest_nuclei(points, k=k, max_length_um=12.5).T)) == sorted(expected)
 
 
 def test_coincident_nuclei_are_joined_to_each_other():
-    assert cell_edges(np.ones((2, 2)), k=5, max_length_um=1).tolist() == [[0], [1]]
+    assert nearest_nuclei(np.ones((2, 2)), k=5, max_length_um=1).tolist() == [[0, 1], [1, 0]]
 
 
 def test_a_nucleus_goes_to_the_region_that_holds_most_of_it():
@@ -35,6 +41,16 @@ def test_a_nucleus_goes_to_the_region_that_holds_most_of_it():
     hierarchy = build_hierarchy(nuclei, regions, CellGraphSettings())
     assert hierarchy.assignment.tolist() == [1, 0, -1]
     assert np.isfinite(hierarchy.cell_shapes).all()
+
+
+def test_the_authors_edges_are_directed_and_their_nuclei_go_by_centroid():
+    nuclei = Segmentation(np.array([[1, 1, 1, 0, 2, 0, 3]], np.int32), (1, 7))
+    regions = Segmentation(np.array([[2, 1, 2, 1, 1, 0, 0]], np.int32), (1, 7))
+    authors = CellGraphSettings(k=1, directed=True, assigned_by="centroid")
+    hierarchy = build_hierarchy(nuclei, regions, authors)
+    assert hierarchy.assignment.tolist() == [0, 0, -1]
+    assert hierarchy.cell_messages.T.tolist() == [[0, 1], [1, 2], [2, 1]]
+    assert build_hierarchy(nuclei, regions, CellGraphSettings(k=1)).cell_messages.shape == (2, 4)
 
 
 def test_a_ring_has_its_node_on_the_ring():
@@ -49,6 +65,8 @@ def test_a_ring_has_its_node_on_the_ring():
 
 class Subsampler(torch.nn.PReLU):
     """An encoder whose features are the pixels under its cells."""
+
+    spacings = ResNetEncoder.spacings
 
     def maps(self, images, progress):
         return [images[:, ::8, ::8].float()]

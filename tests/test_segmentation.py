@@ -35,7 +35,7 @@ def test_touching_nuclei_are_split_in_any_direction(second):
 
 def test_tiled_and_untiled_nuclei_agree(skin_analysis, model):
     image = skin_analysis.normalised.pixels
-    whole, tiled = (from_maps(model.nuclei.maps(image, tile_size=n)) for n in (2048, 128))
+    whole, tiled = (from_maps(model.nuclei.maps(image, tile_size=n)[:3]) for n in (2048, 128))
     assert whole.max() > 100
     assert min(instance_scores(whole, tiled)) > 0.98
 

@@ -1,6 +1,5 @@
 """The functions that scripts call."""
 
-from collections import deque
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from shapely.geometry.base import BaseGeometry
 from napari_hact.analysis.pipeline import analyse_extent
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
+from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Labels
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.images.picture import Picture
@@ -23,9 +23,6 @@ from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 
 ImageSource = str | PathLike[str] | ArrayLike
-
-# Holding on to the last models keeps their networks loaded for the next call.
-_recent: deque[Model] = deque(maxlen=4)
 
 
 def classify(
@@ -60,11 +57,17 @@ def segment(
 ) -> tuple[Labels, Labels]:
     """Return the nuclei and the tissue regions as label images of the input's size."""
     picture = as_picture(image)
+    nuclei, regions = segmentations(picture, mpp, as_model(model, device))
+    return nuclei.labels_on(picture.shape), regions.labels_on(picture.shape)
+
+
+def segmentations(
+    picture: Picture, mpp: float | None, model: Model
+) -> tuple[Segmentation, Segmentation]:
     check_pixel_count(*picture.shape)
-    stages, model = Stages(picture.region(mpp)), as_model(model, device)
-    settings, shape = model.card.preprocessing, stages.region.shape
-    found = stages.nuclei(settings, model.nuclei), stages.regions(settings)
-    return found[0].labels_on(shape), found[1].labels_on(shape)
+    settings = model.card.preprocessing
+    stages = Stages(picture.extent(mpp).read(settings.stain.mpp))
+    return stages.nuclei(settings, model.nuclei), stages.regions(settings)
 
 
 def as_picture(image: Any) -> Picture:
@@ -74,7 +77,4 @@ def as_picture(image: Any) -> Picture:
 
 
 def as_model(model: str | Path | Model, device: str) -> Model:
-    if not isinstance(model, Model):
-        model = load_model(model, device)
-        _recent.append(model)
-    return model
+    return model if isinstance(model, Model) else load_model(model, device)

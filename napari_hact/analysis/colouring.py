@@ -1,5 +1,6 @@
 """The colours and heatmaps that the viewer and the report share."""
 
+from itertools import cycle
 from typing import Any
 
 import cv2
@@ -9,6 +10,7 @@ from PIL import ImageColor
 
 from napari_hact.analysis.opinion import Answer, ModelNote
 from napari_hact.analysis.scan import Scan
+from napari_hact.entities.segmentation import Types
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.images.grids import Floats, Labels, resize, shape_at
 from napari_hact.images.region import Region
@@ -29,6 +31,14 @@ NO_CLASS = "#6b6b6b"
 
 # After Okabe and Ito, for colour-blind readers. The first four run from mild to grave.
 _CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#000000"
+_TYPES = {
+    **dict.fromkeys(("neoplastic", "macrophage"), "#ff9500"),
+    **dict.fromkeys(("inflammatory", "lymphocyte"), "#00e5a0"),
+    **dict.fromkeys(("connective", "spindle-shaped"), "#0057e7"),
+    **dict.fromkeys(("dead", "neutrophil", "miscellaneous"), "#ffee33"),
+    **dict.fromkeys(("non-neoplastic epithelial", "epithelial"), "#40d8ff"),
+    "unknown": NO_CLASS,
+}
 _ATTENTION_MPP = 4.0
 _ATTENTION_SIDE = 2000
 
@@ -37,6 +47,13 @@ def class_colours(model: ModelNote) -> dict[str, str]:
     count = len(model.classes)
     places = np.linspace(0, 3, count).round() if count < 4 else np.arange(count) % len(_CLASSES)
     return {name: _CLASSES[int(n)] for name, n in zip(model.classes, places, strict=True)}
+
+
+def type_colours(types: Types | None) -> dict[str, str]:
+    """A published type has the same colour in every region."""
+    names = sorted(set(types.names.tolist())) if types else []
+    spare = cycle(_CLASSES)
+    return {name: _TYPES.get(name) or next(spare) for name in names}
 
 
 def colour_of(answer: Answer, model: ModelNote) -> str:

@@ -11,7 +11,7 @@ import shapely
 
 from napari_hact.analysis.packing import Arrays, Packed, as_jpeg, from_jpeg, pack, unpack
 from napari_hact.entities.concepts import concepts, texture_measures
-from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Graph, LinkedGraphs
 from napari_hact.images.grids import RGB, Floats
@@ -66,6 +66,9 @@ class Findings:
             for name in ("nuclei", "regions")
             if name in arrays
         }
+        if "types" in arrays:
+            types = Types(arrays["types"], arrays["type_confidence"])
+            found["nuclei"] = replace(found["nuclei"], types=types)
         if "texture" in arrays:
             found["texture"] = arrays["texture"]
         if "normalised" in arrays:
@@ -95,6 +98,8 @@ def pack_findings(analysis: Analysis, first: Analysis | None = None) -> Packed:
     if analysis.nuclei is not None and analysis.normalised and needs_nuclei:
         arrays["nuclei"] = analysis.nuclei.labels
         arrays["texture"] = texture_measures(analysis.nuclei, analysis.normalised.pixels)
+        if types := analysis.nuclei.types:
+            arrays |= {"types": types.names, "type_confidence": types.confidence}
     if analysis.regions is not None and (graphs := analysis.hierarchy):
         arrays |= _graph_arrays(graphs.cells, "cell") | _graph_arrays(graphs.tissue, "tissue")
         arrays |= {

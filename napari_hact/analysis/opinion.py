@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
-from napari_hact.runtime.bundled import NETWORK_NAMES
 from napari_hact.runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class ModelNote(Settings):
         return cls(
             name=card.name,
             title=card.title,
-            network=NETWORK_NAMES[card.architecture.kind],
+            network=card.architecture.title,
             card_sha256=hashlib.sha256(card.model_dump_json().encode()).hexdigest(),
             classes=card.classes,
             ordered=card.ordered,

@@ -3,20 +3,21 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
+from torch_geometric.data import HeteroData
 
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
-from napari_hact.graphs.features import hact_graph, multiscale_graph
-from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.nodes import node_widths
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.explainers import explain
 from napari_hact.models.familiarity import appearance
+from napari_hact.models.graphing import grid_for
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import predict
-from napari_hact.runtime.errors import RefusedError, TooLargeError
+from napari_hact.models.prediction import predict, verdict_on_stored
+from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
 
 
@@ -30,7 +31,8 @@ def analyse_extent(
     """Read the extent whole if it is small enough, or else stream it."""
     if is_streamed(extent, model):
         return analyse_streamed(extent, model, progress)
-    return analyse(Stages(extent.read()), model, explainer=explainer, progress=progress)
+    stages = Stages(extent.read(model.card.preprocessing.stain.mpp))
+    return analyse(stages, model, explainer=explainer, progress=progress)
 
 
 def is_streamed(extent: Extent, model: Model) -> bool:
@@ -60,21 +62,22 @@ def analyse(
     progress("Normalising the stain", 0.03)
     stages.device = model.device
     normalised = stages.normalised(settings.stain)
-    is_hact = card.architecture.kind == "hact"
+    architecture = card.architecture
+    # Crops take far longer than all the rest.
+    pace = part(progress, 0.0, 0.2 if architecture.features == "crops" else 1.0)
     # Superpixels use one core, so they are found while the networks run.
     with ThreadPoolExecutor(max_workers=1) as beside:
-        found = beside.submit(stages.regions, settings) if is_hact else None
-        nuclei = stages.nuclei(settings, model.nuclei, part(progress, 0.06, 0.5))
-        pyramid = stages.pyramid(settings, model.encoder, part(progress, 0.55, 0.85))
+        found = beside.submit(stages.regions, settings) if architecture.kind == "hact" else None
+        nuclei = stages.nuclei(settings, model.nuclei, part(pace, 0.06, 0.5))
+        pyramid = stages.pyramid(settings, model.encoder, part(pace, 0.55, 0.85))
 
     regions, hierarchy, tiles = found.result() if found else None, None, None
-    if card.architecture.kind == "hact":
-        progress("Building the graphs", 0.88)
+    pace("Building the graphs", 0.88)
+    graph = stages.graph(model, part(progress, 0.2, 0.92))
+    if architecture.kind == "hact":
         hierarchy = stages.hierarchy(settings, model.nuclei)
-        graph = hact_graph(hierarchy, pyramid)
     else:
-        tiles = build_tile_grid(stages.tissue(), stages.region.size_um, card.architecture.tile_um)
-        graph = multiscale_graph(tiles, pyramid)
+        tiles = grid_for(architecture, stages.tissue(), stages.region.size_um)
 
     progress("Classifying", 0.92)
     looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)
@@ -94,3 +97,22 @@ def analyse(
         evidence={classes[index]: each for index, each in evidence.items()},
         tiles=tiles,
     )
+
+
+def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
+    """Classify a hierarchical graph that was built elsewhere."""
+    card, architecture = model.card, model.card.architecture
+    if architecture.kind != "hact":
+        raise InputError(f"Graph files need a HACT-Net model, and {card.name} is not one.")
+    widths = node_widths(architecture.features, card.preprocessing.encoder.widths)
+    for kind, width in zip(("cell", "tissue"), widths, strict=True):
+        if kind in architecture.node_types and graph[kind].x.shape[1:] != (width,):
+            raise InputError(
+                f"The {kind} graph has {graph[kind].x.shape[-1]} features, and {card.name} was "
+                f"trained on {width}. Pass the --model that these graphs were built for."
+            )
+    for nodes in graph.node_stores:
+        nodes.x = nodes.x.float()
+    status, message, probabilities = verdict_on_stored(model.classifier, graph, card)
+    n_nuclei = graph["cell"].num_nodes if "cell" in graph.node_types else None
+    return Analysis(status, message, card, probabilities, n_nuclei, graph=graph)

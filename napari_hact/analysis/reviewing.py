@@ -35,7 +35,7 @@ def results(
         first = analyse_streamed(extent, model, progress)
         place = extent.glance(preview_mpp(extent.size_um))
     else:
-        stages = stages_for(place := extent.read())
+        stages = stages_for(place := extent.read(model.card.preprocessing.stain.mpp))
         _apply_corrections(region, stages, model)
         first = analyse(stages, model, explainer=explainer, progress=progress)
         own = {"nuclei": stages.own_nuclei, "regions": stages.own_regions}

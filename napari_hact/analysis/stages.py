@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch_geometric.data import HeteroData
 
 from napari_hact.entities.nuclei import find_nuclei
-from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.entities.nuclei_net import NucleiNet, NucleiNetwork
 from napari_hact.entities.repainting import normalise
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.entities.stain import StainSettings, sample_pixels
@@ -16,11 +18,14 @@ from napari_hact.entities.tissue import find_tissue, require_area, unchecked_tis
 from napari_hact.entities.tissue_regions import find_tissue_regions
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import Pyramid, build_pyramid
+from napari_hact.graphs.nodes import Material
 from napari_hact.graphs.structure import Hierarchy, build_hierarchy
 from napari_hact.images.grids import RGB, Mask, resize_nearest
 from napari_hact.images.region import Region
 from napari_hact.models.card import Preprocessing
 from napari_hact.models.familiarity import fine_detail, typical_nucleus_um2
+from napari_hact.models.graphing import graph_for, graph_key
+from napari_hact.models.model import Model
 from napari_hact.models.trust import Facts
 from napari_hact.runtime.progress import Progress, silent
 
@@ -57,7 +62,7 @@ class Stages:
     def normalised(self, settings: StainSettings) -> Region:
         def run() -> Region:
             pixels = normalise(
-                self.region.at(NucleiNet.MPP), settings, self.stain_sample(), self.device
+                self.region.at(settings.mpp), settings, self.stain_sample(), self.device
             )
             if self.region.outline is not None:
                 pixels = np.where(self.region.inside(pixels.shape)[..., None], pixels, 255)
@@ -66,7 +71,7 @@ class Stages:
         return self._keep("normalised", settings, run)
 
     def nuclei(
-        self, settings: Preprocessing, network: NucleiNet, progress: Progress = silent
+        self, settings: Preprocessing, network: NucleiNetwork, progress: Progress = silent
     ) -> Segmentation:
         if self.own_nuclei is not None:
             return self.own_nuclei
@@ -87,7 +92,7 @@ class Stages:
             lambda: find_tissue_regions(image, self.tissue(), settings.regions),
         )
 
-    def hierarchy(self, settings: Preprocessing, network: NucleiNet) -> Hierarchy:
+    def hierarchy(self, settings: Preprocessing, network: NucleiNetwork) -> Hierarchy:
         inputs = self.nuclei(settings, network), self.regions(settings), settings.cells
         return self._keep("hierarchy", inputs, lambda: build_hierarchy(*inputs))
 
@@ -101,7 +106,27 @@ class Stages:
             lambda: build_pyramid(image, encoder, settings.features, progress),
         )
 
-    def facts(self, settings: Preprocessing, network: NucleiNet) -> Facts:
+    def material(self, model: Model) -> Material:
+        settings = model.card.preprocessing
+        return Material(
+            self.normalised(settings.stain),
+            model.encoder,
+            settings.features,
+            lambda: self.pyramid(settings, model.encoder),
+            lambda: (self.nuclei(settings, model.nuclei), self.regions(settings)),
+        )
+
+    def graph(self, model: Model, progress: Progress = silent) -> HeteroData:
+        architecture, settings = model.card.architecture, model.card.preprocessing
+        hierarchy, material = partial(self.hierarchy, settings, model.nuclei), self.material(model)
+        inputs = material.image, model.encoder, settings.features, graph_key(architecture)
+        return self._keep(
+            f"graph of {architecture.kind}",
+            (inputs, architecture.kind == "hact" and hierarchy()),
+            lambda: graph_for(architecture, material, self.tissue(), hierarchy, progress),
+        )
+
+    def facts(self, settings: Preprocessing, network: NucleiNetwork) -> Facts:
         return Facts(
             fine_detail(self.normalised(settings.stain), self.tissue()),
             typical_nucleus_um2(self.nuclei(settings, network).areas_um2),

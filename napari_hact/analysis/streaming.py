@@ -11,8 +11,9 @@ from scipy import ndimage
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.tissue import require_area, rough_tissue
-from napari_hact.graphs.features import tile_features, tile_graph
+from napari_hact.graphs.features import tile_graph
 from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.nodes import tile_features
 from napari_hact.graphs.structure import Graph
 from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at
 from napari_hact.images.limits import MAX_STREAMED_MM2
@@ -20,7 +21,6 @@ from napari_hact.images.picture import Extent
 from napari_hact.images.tiling import Tile, tiles
 from napari_hact.models.familiarity import appearance, fine_detail, typical_nucleus_um2
 from napari_hact.models.model import Model
-from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import predict
 from napari_hact.models.trust import Facts
 from napari_hact.runtime.errors import RefusedError, TooLargeError
@@ -36,14 +36,16 @@ def analyse_streamed(
     extent: Extent, model: Model, progress: Progress, block_um: float = BLOCK_UM
 ) -> Analysis:
     card, settings = model.card, model.card.preprocessing
-    assert isinstance(card.architecture, MsRgcnSettings)
-    tile_um = card.architecture.tile_um
+    architecture, mpp = card.architecture, settings.stain.mpp
+    assert architecture.kind != "hact"
+    tile_um = architecture.tile_um
     shape, side = shape_at(extent.size_um, tile_um), ceil(block_um / tile_um)
     progress("Finding the tissue", 0.0)
     try:
         shares, stain_sample = _survey(extent, shape, side, part(progress, 0.0, 0.1))
     except RefusedError as reason:
         return Analysis("refused", str(reason), card)
+    # Even a model that keeps glass is spared a slide's worth of it.
     grid = build_tile_grid(shares, extent.size_um, tile_um)
 
     features, numbers, looks, areas_um2, details = [], [], [], [], []
@@ -52,11 +54,11 @@ def analyse_streamed(
         step = part(
             progress, 0.1 + 0.85 * done / len(blocks), 0.1 + 0.85 * (done + 1) / len(blocks)
         )
-        stages = Stages(extent.part(shape, *block.context).read(), stain_sample)
+        stages = Stages(extent.part(shape, *block.context).read(mpp), stain_sample)
         region, core = stages.region, _core_mask(block)
         tissue, inner = (
             stages.tissue(),
-            Stages(extent.part(shape, *block.core).read(), stain_sample),
+            Stages(extent.part(shape, *block.core).read(mpp), stain_sample),
         )
         stages.device = inner.device = model.device
         areas_um2.append(inner.nuclei(settings, model.nuclei, part(step, 0.0, 0.5)).areas_um2)
@@ -64,7 +66,10 @@ def analyse_streamed(
         numbers.append(own := grid.labels[block.core][grid.labels[block.core] > 0] - 1)
         corner_um = np.subtract(region.origin, extent.box[1::-1]) * extent.pixel_size
         here = Graph(grid.graph.positions_um[own] - corner_um, grid.graph.edges[:, :0])
-        features.append(tile_features(replace(grid, graph=here), pyramid))
+        material, rest = stages.material(model), part(step, 1.0, 1.0)
+        features.append(
+            tile_features(architecture.features, replace(grid, graph=here), material, rest)
+        )
         own_tissue = tissue & resize_nearest(core, (tissue.shape[0], tissue.shape[1]))
         if own_tissue.any():
             looks.append(appearance(own_tissue, pyramid))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from napari_hact.exchange.graph_files import graph_names, graph_paths
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.images.slides import dicom_series
 from napari_hact.runtime.errors import InputError
@@ -17,13 +18,18 @@ class Input(NamedTuple):
     path: Path
     name: str
     """The file's name, relative to the folder that it was found in."""
+    graph: tuple[Path, str] | None = None
+    """The folder and the name, if it is one of hact-net's graphs and not an image."""
 
 
-def find_inputs(paths: Sequence[Path]) -> list[Input]:
+def find_inputs(paths: Sequence[Path], *, with_graphs: bool = False) -> list[Input]:
     names: dict[Path, str] = {}
+    graphs: dict[Path, tuple[Path, str]] = {}
     for given in (Path(os.path.abspath(path)) for path in paths):
         if given.is_dir():
-            for file in _images_in(given):
+            own = _graphs_in(given) if with_graphs else {}
+            graphs |= own
+            for file in [*_images_in(given), *own]:
                 names.setdefault(file, file.relative_to(given).as_posix())
         else:
             names.setdefault(given, given.name)
@@ -35,7 +41,7 @@ def find_inputs(paths: Sequence[Path]) -> list[Input]:
     ]:
         for file in clashing:
             names[file] = "/".join(file.parts[-_depth(names[file]) - 1 :])
-    return [Input(path, name) for path, name in names.items()]
+    return [Input(path, name, graphs.get(path)) for path, name in names.items()]
 
 
 def output_stems(inputs: Sequence[Input]) -> list[str]:
@@ -50,6 +56,14 @@ def output_stems(inputs: Sequence[Input]) -> list[str]:
         taken.add(stem.casefold())
         stems[index] = stem
     return stems
+
+
+def _graphs_in(folder: Path) -> dict[Path, tuple[Path, str]]:
+    """Each goes by the first of its files."""
+    return {
+        next(filter(os.path.lexists, graph_paths(folder, name))): (folder, name)
+        for name in graph_names(folder)
+    }
 
 
 def _images_in(folder: Path) -> list[Path]:

@@ -6,17 +6,18 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from napari_hact.analysis.api import segment
+from napari_hact.analysis.api import segmentations
 from napari_hact.analysis.opinion import Answer
-from napari_hact.analysis.pipeline import analyse_extent
+from napari_hact.analysis.pipeline import analyse_extent, analyse_graph
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
-from napari_hact.exchange.files import write_labels
+from napari_hact.exchange.files import write_labels, write_types
+from napari_hact.exchange.graph_files import graph_paths, read_graph
 from napari_hact.exchange.outlines import Outline
 from napari_hact.exchange.review_tables import Row, answer_cells
-from napari_hact.images.reading import shared_picture
+from napari_hact.images.reading import read_picture, shared_picture
 from napari_hact.models.model import Model
-from napari_hact.runtime.errors import RefusedError, describe
+from napari_hact.runtime.errors import InputError, RefusedError, describe
 from napari_hact.runtime.files import stamp
 from napari_hact.runtime.workers import HERE, Workers
 
@@ -41,7 +42,7 @@ def classify_all(
     tasks = list(product(inputs, outlines))
     journal = Journal(out.resolve(), model.card, mpp)
     keys = [
-        (_stamp(item.path), each.geometry and each.geometry.wkb, each.includes_margin)
+        (_stamps(item), each.geometry and each.geometry.wkb, each.includes_margin)
         for item, each in tasks
     ]
     cells: list[Row | None] = [journal.get(key) for key in keys]
@@ -62,16 +63,23 @@ def classify_all(
 
 
 def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) -> Row:
+    if item.graph:
+        if outline.geometry is not None:
+            raise InputError("Outlines cannot be applied to graph files.")
+        stored = read_graph(*item.graph, kinds=model.card.architecture.node_types)
+        return answer_cells(Answer.of(analyse_graph(stored.graph, model)))
     picture = shared_picture(item.path)
     extent = picture.extent(mpp, outline.on(picture))
     return answer_cells(Answer.of(analyse_extent(extent, model, explainer=None)))
 
 
-def _stamp(path: Path) -> tuple[object, ...]:
+def _stamps(item: Input) -> list[object]:
     """A missing file gets its row when it is read."""
-    with suppress(OSError):
-        return stamp(path)
-    return ()
+    stamps: list[object] = []
+    for path in graph_paths(*item.graph) if item.graph else [item.path]:
+        with suppress(OSError):
+            stamps.append(stamp(path))
+    return stamps
 
 
 def segment_all(
@@ -79,10 +87,13 @@ def segment_all(
 ) -> Iterator[Row]:
     for item, stem in zip(inputs, output_stems(inputs), strict=True):
         try:
-            nuclei, regions = segment(item.path, mpp, model=model)
-            for suffix, labels in zip(LABEL_SUFFIXES, (nuclei, regions), strict=True):
-                write_labels(folder / f"{stem}{suffix}", labels)
-            status, message = "ok", f"{nuclei.max():,} nuclei, {regions.max():,} tissue regions"
+            picture = read_picture(item.path)
+            nuclei, regions = both = segmentations(picture, mpp, model)
+            for suffix, found in zip(LABEL_SUFFIXES, both, strict=True):
+                write_labels(folder / f"{stem}{suffix}", found.labels_on(picture.shape))
+            if nuclei.types:
+                write_types(folder / f"{stem}.nuclei.csv", nuclei.types)
+            status, message = "ok", f"{len(nuclei):,} nuclei, {len(regions):,} tissue regions"
         except Exception as error:
             status = "refused" if isinstance(error, RefusedError) else "failed"
             message = describe(error)

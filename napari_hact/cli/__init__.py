@@ -5,7 +5,9 @@ import sys
 import typer
 
 from napari_hact.cli.classify import classify
+from napari_hact.cli.compare import compare
 from napari_hact.cli.evaluate import evaluate
+from napari_hact.cli.import_model import import_model
 from napari_hact.cli.scan import scan
 from napari_hact.cli.segment import segment
 from napari_hact.cli.train import train
@@ -18,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (view, segment, classify, scan, train, evaluate):
+for command in (view, segment, classify, scan, train, evaluate, compare, import_model):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 import typer
 
+from napari_hact.cli.research import NucleiSource
 from napari_hact.cli.shared import (
     Device,
     Inputs,
@@ -26,6 +27,7 @@ def classify(
     device: Device = "auto",
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
+    nuclei: NucleiSource = None,
 ) -> None:
     """Classify images or outlined regions, and write predictions.csv. A stopped run resumes."""
     from napari_hact.batch.inputs import find_inputs
@@ -34,9 +36,10 @@ def classify(
     from napari_hact.exchange.outlines import read_outlines
     from napari_hact.models.model import load_model
 
-    images = find_inputs(inputs)
+    images = find_inputs(inputs, with_graphs=True)
     outlines = read_outlines(roi) if roi else WHOLE_IMAGE
     loaded = load_model(model, device)
+    loaded = loaded.with_nuclei(nuclei) if nuclei else loaded
     loaded = loaded if question is None else loaded.asking(question)
     report = Report(len(images) * len(outlines))
     with started(workers, scheduler) as pool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_hact.runtime.errors import InputError
+from napari_hact.training.options import TASKS
 
 if TYPE_CHECKING:
     from napari_hact.training.evaluation import Evaluation
@@ -24,6 +25,11 @@ Renames = Annotated[
     list[str] | None,
     typer.Option("--map", help="OLD=NEW renames a label, and OLD= leaves it out. Repeatable."),
 ]
+ModelOut = Annotated[Path, typer.Option(help="The new model's folder.", metavar="MODEL_FOLDER")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a model in --out.")]
+TaskName = Annotated[str | None, typer.Option(help=f"A preset: {', '.join(TASKS)}.")]
+Classes = Annotated[str, typer.Option(help="The classes, mildest first, between commas.")]
+Epochs = Annotated[int | None, typer.Option(help="Passes over the cases, for each network.")]
 PublishedSplit = Annotated[int, typer.Option(help="Which of the Vancouver set's three splits.")]
 
 

@@ -7,49 +7,62 @@ import typer
 from typer import Option
 
 from napari_hact.cli.cohorts import (
+    Classes,
     DatasetPath,
+    Epochs,
+    ModelOut,
+    Overwrite,
     PublishedSplit,
     Renames,
+    TaskName,
     echo_note,
     echo_scores,
     mapping_of,
 )
 from napari_hact.cli.progress import progress_bar
+from napari_hact.cli.research import RESEARCH, EncoderSource, NucleiSource, Profile, SettingChanges
 from napari_hact.cli.shared import Device, Mpp, Scheduler, WorkerCount
 from napari_hact.runtime.progress import cancellable
 from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions
 from napari_hact.training.timeline import Listener
+from napari_hact.training.variants import STANDARD, VARIANTS
 
-_TASKS = "bach, bracs-7, bracs-4, bracs-tree or grade-groups"
+_ARCH = (
+    f"{' or '.join(STANDARD)}. For research: {', '.join(n for n in VARIANTS if n not in STANDARD)}."
+)
 
 
 def train(
     dataset: DatasetPath,
-    out: Annotated[Path, Option(help="The new model's folder.", metavar="MODEL_FOLDER")],
+    out: ModelOut,
     mpp: Mpp = None,
-    arch: Annotated[str | None, Option(help="hact or ms-rgcn.")] = None,
+    arch: Annotated[str | None, Option(help=_ARCH)] = None,
     start: Annotated[str | None, Option(help="A model to start from, or imagenet.")] = None,
     quick: Annotated[bool, Option("--quick", help="Keep the encoder and the classes.")] = False,
-    task: Annotated[str | None, Option(help=f"A preset: {_TASKS}.")] = None,
-    classes: Annotated[str, Option(help="The classes, mildest first, between commas.")] = "",
+    task: TaskName = None,
+    classes: Classes = "",
     renames: Renames = None,
     organ: Annotated[str | None, Option(help="The organ, for the model's card.")] = None,
     minutes: Annotated[float, Option(help="The most time for the encoder.")] = DEFAULT_MINUTES,
-    epochs: Annotated[int | None, Option(help="Passes over the cases, for each network.")] = None,
+    epochs: Epochs = None,
     patches: Annotated[Path | None, Option(help="A dataset of patches for the encoder.")] = None,
     folds: Annotated[int | None, Option(help="Also cross-validate, in this many folds.")] = None,
     published_split: PublishedSplit = 1,
     seed: Annotated[int, Option(help="Seeds the split and the training.")] = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --out.")] = False,
+    overwrite: Overwrite = False,
+    fine_tune: Annotated[
+        bool, Option(help="Train the encoder too.", rich_help_panel=RESEARCH)
+    ] = True,
+    profile: Profile = None,
+    encoder: EncoderSource = None,
+    nuclei: NucleiSource = None,
+    settings: SettingChanges = None,
     device: Device = "auto",
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Train a model on labelled images. Ctrl+C keeps the best so far; a killed run resumes."""
-    given = {
-        name: value for name, value in locals().items() if name in TrainingOptions.model_fields
-    }
-    options = TrainingOptions.checked(given | {"mapping": mapping_of(renames)})
+    options = TrainingOptions.from_arguments(locals() | {"mapping": mapping_of(renames)})
     from napari_hact.training.run import run_training
 
     interrupted = Event()

@@ -1,13 +1,15 @@
 """Finding nuclei: the network's maps, then a watershed."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
+from scipy import ndimage
 from skimage.segmentation import watershed
 
-from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.images.grids import Floats, Labels, Mask, resize_nearest
 from napari_hact.images.labels import keep_labels, pixel_counts
 from napari_hact.images.region import Region
@@ -15,32 +17,53 @@ from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_hact.entities.nuclei_net import NucleiNet
+    from napari_hact.entities.nuclei_net import NucleiNetwork
 
 _MIN_MARKER_PIXELS = 6
 _MAX_MARKER_EDGE = 0.005
+_HOVER_APERTURE = 21
+_HOVER_MARKER_PIXELS = 10
+_HOVER_MARKER_EDGE = 0.4
+
+
+class HoverSettings(Settings):
+    mode: Literal["fast", "original"]
+    types: tuple[str, ...] = Field(max_length=100)
 
 
 class NucleiSettings(Settings):
     min_area_um2: float = Field(default=6.0, ge=0, le=200)
     threshold: float = Field(default=0.5, ge=0.05, le=0.95)
+    hover: HoverSettings | None = None
+    """The form of the full HoVer-Net, if that stands in for the small network."""
+
+
+class NucleusMaps(NamedTuple):
+    logit: Floats
+    vertical: Floats
+    horizontal: Floats
+    types: NDArray[np.uint8] | None = None
 
 
 def find_nuclei(
     region: Region,
     tissue: Mask,
-    network: "NucleiNet",
+    network: "NucleiNetwork",
     settings: NucleiSettings,
     *,
     progress: Progress = silent,
 ) -> Segmentation:
-    logit, vertical, horizontal = network.maps(region.at(network.MPP), progress)
+    logit, vertical, horizontal, types = network.maps(region.at(network.MPP), progress)
     logit -= np.log(settings.threshold / (1 - settings.threshold))
     probability = np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
-    labels = split_nuclei(probability >= 128, vertical, horizontal)
+    split = split_as_hover_net if settings.hover else split_nuclei
+    labels = split(probability >= 128, vertical, horizontal)
     large = pixel_counts(labels) * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
-    return Segmentation(keep_labels(labels, large), region.size_um, probability)
+    labels = keep_labels(labels, large)
+    names = settings.hover.types if settings.hover else ()
+    typed = _voted(labels, types, names) if names and types is not None else None
+    return Segmentation(labels, region.size_um, probability, typed)
 
 
 def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:
@@ -57,6 +80,35 @@ def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:
     labels: Labels = np.maximum(markers, watershed(edge, markers, mask=rim))
     unmarked = _components(mask & (labels == 0))
     return np.where(unmarked > 0, unmarked + labels.max(), labels)
+
+
+def split_as_hover_net(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:
+    """The published watershed, whose slopes are relative to the steepest in the region."""
+
+    def scaled(values: Floats) -> Floats:
+        return (values - values.min()) / max(np.ptp(values), 1e-12)
+
+    slopes = (
+        scaled(cv2.Sobel(scaled(offsets), cv2.CV_32F, *order, ksize=_HOVER_APERTURE))
+        for offsets, order in ((vertical, (0, 1)), (horizontal, (1, 0)))
+    )
+    flatness = np.minimum(*slopes) * mask
+    cores = ndimage.binary_fill_holes(flatness > 1 - _HOVER_MARKER_EDGE).view(np.uint8)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    markers = _components(cv2.morphologyEx(cores, cv2.MORPH_OPEN, disc).view(bool))
+    markers = keep_labels(markers, pixel_counts(markers) >= _HOVER_MARKER_PIXELS)
+    labels: Labels = watershed(-cv2.GaussianBlur(flatness, (3, 3), 0), markers, mask=mask)
+    return labels
+
+
+def _voted(labels: Labels, types: NDArray[np.uint8], names: tuple[str, ...]) -> Types:
+    """The commonest type of each nucleus's pixels, where 0 is none."""
+    inside, choices = labels > 0, 1 + len(names)
+    ballots = (labels[inside].astype(np.int64) - 1) * choices + types[inside]
+    votes = np.bincount(ballots, minlength=labels.max() * choices).reshape(-1, choices)
+    winners = np.where(votes[:, 1:].any(axis=1), 1 + votes[:, 1:].argmax(axis=1), 0)
+    shares = votes[np.arange(len(votes)), winners] / votes.sum(axis=1)
+    return Types(np.array(["unknown", *names])[winners], shares.round(3))
 
 
 def _least_slope(vertical: Floats, horizontal: Floats) -> Floats:

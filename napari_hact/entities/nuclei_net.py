@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
-from napari_hact.images.grids import RGB, Floats
+from napari_hact.entities.hover_net import HoverNet
+from napari_hact.entities.nuclei import HoverSettings, NucleusMaps
+from napari_hact.images.grids import RGB
 from napari_hact.images.tiling import TiledNetwork
 from napari_hact.runtime.progress import Progress, silent
 
@@ -55,8 +57,15 @@ class NucleiNet(nn.Module):
         return maps[..., : images.shape[-2], : images.shape[-1]]
 
     @torch.no_grad()
-    def maps(self, image: RGB, progress: Progress = silent, tile_size: int = 1280) -> Floats:
+    def maps(self, image: RGB, progress: Progress = silent, tile_size: int = 1280) -> NucleusMaps:
         tiled = TiledNetwork(lambda x: [self(x)], next(self.parameters()), [1], halo=96, align=16)
         on_tile = partial(progress, "Finding nuclei")
         (maps,) = tiled.maps(torch.tensor(image)[None], tile_size, on_tile)
-        return maps[0].permute(2, 0, 1).contiguous().cpu().numpy()
+        return NucleusMaps(*maps[0].permute(2, 0, 1).contiguous().cpu().numpy())
+
+
+NucleiNetwork = NucleiNet | HoverNet
+
+
+def blank_nuclei_network(hover: HoverSettings | None) -> NucleiNetwork:
+    return HoverNet(hover) if hover else NucleiNet()

@@ -25,6 +25,7 @@ def normalise(
         return image
     white, source = fitted
     gain = np.divide(settings.target.strength, source.strength).clip(max=_MAX_GAIN)
+    gain = gain if settings.matches_strength else np.ones(2)
     unmix, mix = (
         torch.tensor(each, dtype=torch.float32, device=device)
         for each in (-np.linalg.pinv(source.matrix) * gain, -settings.target.matrix)

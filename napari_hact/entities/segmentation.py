@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +21,16 @@ from napari_hact.images.labels import group_means, labelled_pixels, pixel_counts
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError
 
+TYPE_COLUMNS = "type", "type_confidence"
+
+
+class Types(NamedTuple):
+    """Of each nucleus."""
+
+    names: NDArray[np.str_]
+    confidence: Floats
+    """The share of its pixels that have that type."""
+
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
@@ -29,6 +39,7 @@ class Segmentation:
     size_um: SizeUm
     probability: NDArray[np.uint8] | None = None
     """Of being inside an object, as 0 to 255. It places edges between the labels' pixels."""
+    types: Types | None = None
 
     @classmethod
     def from_labels(cls, labels: NDArray[Any], region: Region) -> "Segmentation":
@@ -39,6 +50,10 @@ class Segmentation:
 
     def __len__(self) -> int:
         return len(self.areas_um2)
+
+    @property
+    def type_columns(self) -> dict[str, NDArray[Any]]:
+        return dict(zip(TYPE_COLUMNS, self.types or (), strict=False))
 
     @property
     def pixel_size(self) -> Floats:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from napari_hact.images.grids import RGB, Floats, Mask
 from napari_hact.runtime.errors import InputError
@@ -33,6 +34,10 @@ class Stains(Settings):
 class StainSettings(Settings):
     method: Method = "macenko"
     target: Stains = Stains()
+    matches_strength: bool = True
+    """Whether each stain gets the target's strength as well as its colour."""
+    mpp: float = Field(default=0.5, ge=0.2, le=0.5)
+    """Of the repainted image, so no later stage sees finer detail."""
 
 
 def density_table(white: float = 255.0) -> Floats:

@@ -1,25 +1,19 @@
 """Graphs to and from DGL, which is an extra, and so is imported only when it is used."""
 
 import os
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from napari_hact.runtime.errors import HactError
+from napari_hact.runtime.extras import from_extra
 
 
 def from_the_extra(name: str) -> ModuleType:
     # Without this, DGL prints a notice and writes into the user's home folder.
     os.environ.setdefault("DGLBACKEND", "pytorch")
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise HactError(
-            'This needs an extra: pip install "napari-hact[dgl]" (Python 3.11, not Windows).'
-        ) from error
+    return from_extra(name, "dgl", " (Python 3.11, not Windows)")
 
 
 def to_dgl(graph: HeteroData | Data) -> Any:

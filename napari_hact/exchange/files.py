@@ -2,10 +2,12 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 
 import tifffile
 
+from napari_hact.entities.segmentation import TYPE_COLUMNS, Types
 from napari_hact.images.grids import Labels
 from napari_hact.runtime.files import replacing
 
@@ -28,6 +30,12 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 def write_labels(path: Path, labels: Labels) -> None:
     with replacing(path) as draft:
         tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib", metadata=None)
+
+
+def write_types(path: Path, types: Types) -> None:
+    columns = ["nucleus", *TYPE_COLUMNS]
+    rows = zip(count(1), *(each.tolist() for each in types), strict=False)
+    write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in rows))
 
 
 def _inert(value: object) -> object:

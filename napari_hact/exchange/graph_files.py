@@ -1,6 +1,6 @@
 """Hierarchical graphs in the layout of the hact-net repository: two DGL files and a matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from napari_hact.runtime.files import replacing
 Location = str | PathLike[str]
 
 _PLACES = ("cell_graphs", ".bin"), ("tissue_graphs", ".bin"), ("assignment_matrices", ".h5")
+_KINDS = "cell", "tissue"
+_EDGES = CELL_EDGES, TISSUE_EDGES
 _MATRIX = "assignment_matrix"
 _AUTHORS_MPP = 0.25
 _ROWS_AT_ONCE = 1024
@@ -34,17 +36,21 @@ class StoredGraph(NamedTuple):
 def read_graph_files(folder: Location, mpp: float = _AUTHORS_MPP) -> Iterator[StoredGraph]:
     """The three files of each graph are paired by name. `mpp` is that of their centroids."""
     check_mpp(mpp)
-    names = {
-        path.relative_to(Path(folder, place)).with_suffix("").as_posix()
-        for place, suffix in _PLACES
-        for path in Path(folder, place).rglob(f"[!.]*{suffix}")
-    }
-    if not names:
+    if not (names := graph_names(folder)):
         raise InputError(f"{folder} has no graph in {', '.join(place for place, _ in _PLACES)}.")
     for name in names:
-        if missing := [path for path in _paths(folder, name) if not path.exists()]:
-            raise InputError(f"The graph {name} lacks {missing[0]}.")
-    return (_read(folder, name, mpp) for name in sorted(names))
+        _require(name, graph_paths(folder, name))
+    return (read_graph(folder, name, mpp) for name in names)
+
+
+def graph_names(folder: Location) -> list[str]:
+    return sorted(
+        {
+            path.relative_to(Path(folder, place)).with_suffix("").as_posix()
+            for place, suffix in _PLACES
+            for path in Path(folder, place).rglob(f"[!.]*{suffix}")
+        }
+    )
 
 
 def write_graph_files(
@@ -57,8 +63,8 @@ def write_graph_files(
     if ASSIGNMENT not in graph.edge_types:
         raise InputError("This layout holds only HACT-Net's hierarchical graphs.")
     dgl, h5py = from_the_extra("dgl"), from_the_extra("h5py")
-    *graph_paths, matrix_path = _paths(folder, name)
-    for path, edges in zip(graph_paths, (CELL_EDGES, TISSUE_EDGES), strict=True):
+    *levels, matrix_path = graph_paths(folder, name)
+    for path, edges in zip(levels, _EDGES, strict=True):
         nodes = dict(graph[edges[0]])
         nodes |= {"feat": nodes.pop("x"), "centroid": nodes.pop("pos").flip(1) / mpp}
         level = to_dgl(Data(edge_index=graph[edges].edge_index, **nodes))
@@ -77,17 +83,22 @@ def write_graph_files(
             matrix[start : start + len(rows)] = rows
 
 
-def _paths(folder: Location, name: str) -> list[Path]:
+def graph_paths(folder: Location, name: str) -> list[Path]:
     if PurePosixPath(name).is_absolute() or ".." in Path(name).parts:
         raise InputError(f"The name {name} leads out of the folder.")
     return [Path(folder, place, name + suffix) for place, suffix in _PLACES]
 
 
-def _read(folder: Location, name: str, mpp: float) -> StoredGraph:
-    dgl, h5py = from_the_extra("dgl"), from_the_extra("h5py")
-    *graph_paths, matrix_path = _paths(folder, name)
+def read_graph(
+    folder: Location, name: str, mpp: float = _AUTHORS_MPP, kinds: Sequence[str] = _KINDS
+) -> StoredGraph:
+    """With only one of the `kinds` of node, only that one's file is needed."""
+    dgl = from_the_extra("dgl")
+    *levels, matrix_path = graph_paths(folder, name)
+    wanted = {e: path for e, path in zip(_EDGES, levels, strict=True) if e[0] in kinds}
+    _require(name, [*wanted.values(), *[matrix_path] * (len(wanted) - 1)])
     graph = HeteroData()
-    for path, edges in zip(graph_paths, (CELL_EDGES, TISSUE_EDGES), strict=True):
+    for edges, path in wanted.items():
         with naming_errors(path):
             (level,), labels = dgl.load_graphs(str(path))
             nodes = from_dgl(level).to_dict()
@@ -96,13 +107,24 @@ def _read(folder: Location, name: str, mpp: float) -> StoredGraph:
         if not nodes["x"].isfinite().all():
             raise InputError(f"{path} has features that are not numbers.")
         graph[edges[0]].update(nodes)
-    shape = graph["cell"].num_nodes, graph["tissue"].num_nodes
-    with naming_errors(matrix_path), h5py.File(matrix_path, "r") as file:
+    if len(wanted) > 1:
+        shape = graph["cell"].num_nodes, graph["tissue"].num_nodes
+        graph[ASSIGNMENT].edge_index = _assignment(matrix_path, shape)
+    return StoredGraph(name, graph, int(labels["label"]) if "label" in labels else None)
+
+
+def _require(name: str, paths: Sequence[Path]) -> None:
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"The graph {name} lacks {missing[0]}.")
+
+
+def _assignment(path: Path, shape: tuple[int, int]) -> torch.Tensor:
+    h5py = from_the_extra("h5py")
+    with naming_errors(path), h5py.File(path, "r") as file:
         if (matrix := file[_MATRIX]).shape != shape:
-            raise InputError(f"{matrix_path} is {matrix.shape}, but the graphs have {shape} nodes.")
+            raise InputError(f"{path} is {matrix.shape}, but the graphs have {shape} nodes.")
         links = [
             np.argwhere(matrix[start : start + _ROWS_AT_ONCE]) + np.array([start, 0])
             for start in range(0, shape[0] + 1, _ROWS_AT_ONCE)
         ]
-    graph[ASSIGNMENT].edge_index = torch.tensor(np.vstack(links).T)
-    return StoredGraph(name, graph, int(labels["label"]) if "label" in labels else None)
+    return torch.tensor(np.vstack(links).T)

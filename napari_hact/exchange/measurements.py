@@ -19,6 +19,8 @@ class NucleusRow(NamedTuple):
     tissue_region: int | None
     concepts: dict[str, float | None]
     evidence: dict[str, float]
+    type: dict[str, str | float]
+    """Empty unless the full HoVer-Net gave one."""
 
 
 def nucleus_rows(findings: Findings) -> Iterator[NucleusRow]:
@@ -40,6 +42,7 @@ def nucleus_rows(findings: Findings) -> Iterator[NucleusRow]:
             (int(graphs.assignment[index]) + 1 or None) if graphs else None,
             {name: values[index] for name, values in measures.items()},
             {name: float(values[index]) for name, values in evidence.items()},
+            {name: values[index].item() for name, values in nuclei.type_columns.items()},
         )
 
 

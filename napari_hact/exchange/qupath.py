@@ -10,7 +10,7 @@ from PIL import ImageColor
 from shapely.geometry import mapping
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of
+from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of, type_colours
 from napari_hact.analysis.opinion import Answer, ModelNote
 from napari_hact.analysis.review import Result, Review, ReviewedRegion
 from napari_hact.analysis.scan import Scan, Window
@@ -83,14 +83,18 @@ def _annotation(
 
 def _nuclei(region: ReviewedRegion, result: Result) -> Iterator[Feature]:
     findings = result.findings()
+    colours = type_colours(findings.nuclei.types if findings.nuclei else None)
     for outline, row in zip(nucleus_outlines(findings), nucleus_rows(findings), strict=True):
-        measurements = {
+        measurements: dict[str, Any] = {
             "Region": region.number,
             "Tissue region": row.tissue_region,
             **row.concepts,
             **{f"Evidence for {name}": value for name, value in row.evidence.items()},
+            "Type confidence": row.type.get("type_confidence"),
         }
-        yield _feature("detection", outline, _NUCLEUS, measurements)
+        name = str(row.type.get("type", ""))
+        kind = (name, colours[name]) if name else _NUCLEUS
+        yield _feature("detection", outline, kind, measurements)
 
 
 def _class(answer: Answer, model: ModelNote) -> tuple[str, str] | None:

@@ -7,6 +7,7 @@ from typing import Any
 from napari_hact.analysis.opinion import Answer
 from napari_hact.analysis.review import Review
 from napari_hact.entities.concepts import CONCEPTS
+from napari_hact.entities.segmentation import TYPE_COLUMNS
 from napari_hact.exchange.files import write_table
 from napari_hact.exchange.measurements import nucleus_rows
 
@@ -60,8 +61,10 @@ def write_nuclei(review: Review, path: Path) -> None:
     rows = (
         dict(zip(columns, (review.slide.name, region.title, number, *row[:3]), strict=True))
         | row.concepts
+        | row.type
         | {f"evidence_{name}": value for name, value in row.evidence.items()}
         for region, result in fresh
         for number, row in enumerate(nucleus_rows(result.findings()), start=1)
     )
-    write_table(path, [*columns, *CONCEPTS, *(f"evidence_{name}" for name in classes)], rows)
+    evidence = (f"evidence_{name}" for name in classes)
+    write_table(path, [*columns, *CONCEPTS, *evidence, *TYPE_COLUMNS], rows)

@@ -9,11 +9,10 @@ from torch_geometric.data import HeteroData
 
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.multiscale import N_SCALES, TileGrid
-from napari_hact.graphs.pooling import ORIENTATIONS, Views, encode, pool
-from napari_hact.graphs.structure import Footprints, Graph, Hierarchy
-from napari_hact.images.grids import Floats, Indices
+from napari_hact.graphs.pooling import ORIENTATIONS, Views, encode
+from napari_hact.graphs.structure import Hierarchy
+from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
-from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.settings import Settings
 
@@ -48,7 +47,7 @@ def build_pyramid(
         encode(
             image.at(scale.mpp),
             image.size_um,
-            encoder,
+            encoder.at_scale(done),
             ORIENTATIONS[: scale.views],
             progress=part(progress, done / N_SCALES, (done + 1) / N_SCALES),
         )
@@ -56,35 +55,18 @@ def build_pyramid(
     ]
 
 
-def hact_graph(hierarchy: Hierarchy, pyramid: Pyramid) -> HeteroData:
-    """Nuclei get the finest map and their shape; regions get the deepest map of every scale."""
-    if not hierarchy.tissue:
-        raise InputError("The labels give no tissue region within the outline.")
-    cells = hierarchy.cells
-    at_centroids = Footprints(cells.positions_um, np.arange(len(cells)), len(cells))
-    looks = pool(pyramid[0], 0, at_centroids)
+def hact_graph(hierarchy: Hierarchy, cells: torch.Tensor, tissue: torch.Tensor) -> HeteroData:
     graph = HeteroData()
-    graph["cell"].x = torch.hstack([looks, looks.new_tensor(hierarchy.cell_shapes)])
-    graph["cell"].pos = looks.new_tensor(cells.positions_um)
-    graph["tissue"].x = torch.hstack([pool(v, -1, hierarchy.region_footprints) for v in pyramid])
-    graph["tissue"].pos = looks.new_tensor(hierarchy.tissue.positions_um)
-    graph["tissue"].area_um2 = looks.new_tensor(hierarchy.region_areas_um2)
-    graph[CELL_EDGES].edge_index = torch.from_numpy(_both_ways(cells))
-    graph[TISSUE_EDGES].edge_index = torch.from_numpy(_both_ways(hierarchy.tissue))
+    graph["cell"].x, graph["tissue"].x = cells, tissue
+    graph["cell"].pos = cells.new_tensor(hierarchy.cells.positions_um)
+    graph["tissue"].pos = cells.new_tensor(hierarchy.tissue.positions_um)
+    graph["tissue"].area_um2 = cells.new_tensor(hierarchy.region_areas_um2)
+    graph[CELL_EDGES].edge_index = torch.from_numpy(hierarchy.cell_messages)
+    graph[TISSUE_EDGES].edge_index = torch.from_numpy(hierarchy.tissue.both_ways)
     assigned = np.flatnonzero(hierarchy.assignment >= 0)
     links = np.stack([assigned, hierarchy.assignment[assigned]])
     graph[ASSIGNMENT].edge_index = torch.from_numpy(links)
-    return graph.to(looks.device)
-
-
-def multiscale_graph(grid: TileGrid, pyramid: Pyramid) -> HeteroData:
-    return tile_graph(grid, tile_features(grid, pyramid))
-
-
-def tile_features(grid: TileGrid, pyramid: Pyramid) -> torch.Tensor:
-    """By tile, scale and channel."""
-    features = [pool(views, -1, grid.footprints(scale)) for scale, views in enumerate(pyramid)]
-    return torch.stack(features, dim=1)
+    return graph.to(cells.device)
 
 
 def tile_graph(grid: TileGrid, features: torch.Tensor) -> HeteroData:
@@ -102,7 +84,3 @@ def places_um(graph: HeteroData) -> Floats:
     """The position of each tissue region, or of each tile."""
     positions = graph["tile"].pos[::N_SCALES] if "tile" in graph.node_types else graph["tissue"].pos
     return positions.cpu().numpy()
-
-
-def _both_ways(graph: Graph) -> Indices:
-    return np.hstack([graph.edges, graph.edges[::-1]])

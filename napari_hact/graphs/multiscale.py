@@ -30,7 +30,7 @@ class TileGrid:
 
     def neighbour_edges(self) -> tuple[Indices, Indices]:
         """Directed edges and their relation, which is the scale. Node `3 * tile + scale`."""
-        edges = np.hstack([self.graph.edges, self.graph.edges[::-1]])
+        edges = self.graph.both_ways
         scales = np.arange(N_SCALES)
         return np.hstack([N_SCALES * edges + s for s in scales]), scales.repeat(edges.shape[1])
 

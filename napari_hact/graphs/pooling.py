@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.encoder import Encoder, Spacing
 from napari_hact.graphs.structure import Footprints
 from napari_hact.images.grids import RGB, SizeUm
 from napari_hact.runtime.device import device_of
@@ -31,6 +31,7 @@ class Views:
 
     maps: list[Tensor]
     """For each stage: views, rows, columns, channels."""
+    spacings: Sequence[Spacing]
     image_shape: tuple[int, ...]
     size_um: SizeUm
     orientations: Sequence[Orientation]
@@ -57,7 +58,8 @@ def encode(
         group, turned = list(alike), pixels.swapaxes(0, 1) if transposed else pixels
         batch = torch.stack([turned.flip(np.flatnonzero(each[1:]).tolist()) for each in group])
         share = part(progress, done / len(orientations), (done + len(group)) / len(orientations))
-        views.append(Views(encoder.maps(batch, share), turned.shape[:2], size_um, group))
+        maps = encoder.maps(batch, share)
+        views.append(Views(maps, encoder.spacings, turned.shape[:2], size_um, group))
         done += len(group)
     return views
 
@@ -69,8 +71,8 @@ def pool(views: Sequence[Views], stage: int, footprints: Footprints) -> Tensor:
     counts = torch.tensor(np.bincount(footprints.owners, minlength=footprints.count), device=device)
     sums = []
     for each in views:
-        maps = each.maps[stage]
-        cells, weights = _bilinear(each.to_pixels(points_um) / Encoder.STRIDES[stage], maps.shape)
+        maps, (stride, first) = each.maps[stage], each.spacings[stage]
+        cells, weights = _bilinear((each.to_pixels(points_um) - first) / stride, maps.shape)
         starts = (counts.cumsum(0) - counts) * len(maps) * len(_CORNERS)
         sums.append(
             functional.embedding_bag(

@@ -1,13 +1,21 @@
 """The hierarchical cell-to-tissue graph, before any features are pooled onto it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.spatial import KDTree
 
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.images.grids import Floats, Indices, pixel_size, resize_nearest, shape_at
+from napari_hact.images.grids import (
+    Floats,
+    Indices,
+    pixel_size,
+    resize_nearest,
+    shape_at,
+    values_at,
+)
 from napari_hact.images.labels import (
     labelled_pixels,
     overlaps,
@@ -23,6 +31,9 @@ _SAMPLE_SPACING_UM = 8.0
 class CellGraphSettings(Settings):
     k: int = Field(default=5, ge=1, le=50)
     max_length_um: float = Field(default=12.5, ge=1, le=500)
+    directed: bool = False
+    """Whether a nucleus hears only from those that have it among their nearest."""
+    assigned_by: Literal["overlap", "centroid"] = "overlap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +45,10 @@ class Graph:
     def __len__(self) -> int:
         return len(self.positions_um)
 
+    @property
+    def both_ways(self) -> Indices:
+        return np.hstack([self.edges, self.edges[::-1]])
+
 
 @dataclass(frozen=True, eq=False)
 class Footprints:
@@ -42,6 +57,10 @@ class Footprints:
     points_um: Floats
     owners: Indices
     count: int
+
+    @classmethod
+    def at(cls, points_um: Floats) -> "Footprints":
+        return cls(points_um, np.arange(len(points_um)), len(points_um))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +73,8 @@ class LinkedGraphs:
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy(LinkedGraphs):
+    cell_messages: Indices
+    """The sender and the receiver of each."""
     cell_shapes: Floats
     region_areas_um2: Floats
     region_footprints: Footprints
@@ -63,25 +84,31 @@ def build_hierarchy(
     nuclei: Segmentation, regions: Segmentation, settings: CellGraphSettings
 ) -> Hierarchy:
     centroids = nuclei.centroids_um
-    edges = cell_edges(centroids, k=settings.k, max_length_um=settings.max_length_um)
+    chosen = nearest_nuclei(centroids, k=settings.k, max_length_um=settings.max_length_um)
+    cells = Graph(centroids, unique_pairs(*chosen))
+    if settings.assigned_by == "overlap":
+        assignment = assign(nuclei, regions)
+    else:
+        assignment = values_at(regions.labels, regions.size_um, centroids).astype(np.int64) - 1
     footprints = _footprints(regions)
     return Hierarchy(
-        cells=Graph(centroids, edges),
+        cells=cells,
         tissue=Graph(_inner_centres(regions, footprints), touching(regions.labels)),
-        assignment=assign(nuclei, regions),
+        assignment=assignment,
+        cell_messages=chosen if settings.directed else cells.both_ways,
         cell_shapes=_shape_features(nuclei),
         region_areas_um2=regions.areas_um2,
         region_footprints=footprints,
     )
 
 
-def cell_edges(centroids_um: Floats, *, k: int, max_length_um: float) -> Indices:
-    """Join each nucleus to its k nearest neighbours closer than `max_length_um`."""
+def nearest_nuclei(centroids_um: Floats, *, k: int, max_length_um: float) -> Indices:
+    """Point from each nucleus to its k nearest neighbours closer than `max_length_um`."""
     distances, neighbours = KDTree(centroids_um).query(
         centroids_um, k + 1, distance_upper_bound=max_length_um
     )
-    close = distances < max_length_um
-    return unique_pairs(np.nonzero(close)[0], neighbours[close])
+    close = (distances < max_length_um) & (neighbours != np.arange(len(neighbours))[:, None])
+    return np.stack([np.nonzero(close)[0], neighbours[close]])
 
 
 def assign(nuclei: Segmentation, regions: Segmentation) -> Indices:

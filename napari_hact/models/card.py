@@ -4,19 +4,24 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from napari_hact.entities.nuclei import NucleiSettings
+from napari_hact.entities.hover_net import HoverNet
+from napari_hact.entities.nuclei import HoverSettings, NucleiSettings
 from napari_hact.entities.stain import StainSettings
 from napari_hact.entities.tissue_regions import RegionSettings
+from napari_hact.graphs.encoder import ResNetSettings
 from napari_hact.graphs.features import FeatureSettings
+from napari_hact.graphs.pretrained import AbsentSettings, PretrainedSettings
 from napari_hact.graphs.structure import CellGraphSettings
 from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.task import Task
+from napari_hact.models.tile_networks import BaselineSettings
 from napari_hact.runtime.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Architecture = HactSettings | MsRgcnSettings
+Architecture = HactSettings | MsRgcnSettings | BaselineSettings
+EncoderSettings = ResNetSettings | PretrainedSettings | AbsentSettings
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
@@ -26,6 +31,12 @@ class Preprocessing(Settings):
     regions: RegionSettings = RegionSettings()
     cells: CellGraphSettings = CellGraphSettings()
     features: FeatureSettings = FeatureSettings()
+    encoder: EncoderSettings = Field(default=ResNetSettings(), discriminator="kind")
+
+    def with_hover(self, hover: HoverSettings | None) -> Self:
+        stain = self.stain.model_copy(update={"mpp": min(self.stain.mpp, HoverNet.MPP)})
+        nuclei = self.nuclei.model_copy(update={"hover": hover})
+        return self.model_copy(update={"stain": stain, "nuclei": nuclei})
 
 
 class Weights(Settings):
@@ -57,6 +68,11 @@ class Trust(Confidence):
     questions: tuple[Confidence, ...] = ()
     """For each question of a tree, when it is asked alone."""
 
+    def never_sure(self) -> Self:
+        never = {"min_confidence": 1}
+        questions = tuple(each.model_copy(update=never) for each in self.questions)
+        return self.model_copy(update=never | {"questions": questions})
+
 
 class Score(Settings):
     name: str
@@ -67,7 +83,8 @@ class Score(Settings):
 
 
 class ModelCard(Task):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """Format 1 lacks some settings, and their defaults are what it did."""
     name: str
     title: str
     architecture: Architecture = Field(discriminator="kind")

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch_geometric.data import HeteroData
+from torch_geometric.utils import scatter
 
+from napari_hact.graphs.features import ASSIGNMENT
 from napari_hact.models.classifier import GraphNetwork
 from napari_hact.models.evidence import Evidence, Explainer
 from napari_hact.runtime.progress import Progress, silent
@@ -31,6 +33,16 @@ def explain(
         )
 
 
+def _evidence(graph: HeteroData, cells: Tensor | None, regions: Tensor | None) -> Evidence:
+    """Nuclei that the network does not read have none. Unread regions show their nuclei's."""
+    if cells is None:
+        cells = graph["cell"].x.new_zeros(graph["cell"].num_nodes)
+    if regions is None:
+        cell, region = graph[ASSIGNMENT].edge_index
+        regions = _scaled(scatter(cells[cell], region, 0, graph["tissue"].num_nodes, "mean"))
+    return Evidence(cells.cpu().numpy(), regions.cpu().numpy())
+
+
 def _class_activations(
     network: GraphNetwork, graph: HeteroData, weigh: Callable[[Tensor, Tensor], Tensor]
 ) -> dict[int, Evidence]:
@@ -47,8 +59,8 @@ def _class_activations(
             _scaled((a @ weigh(a, g)).relu()) for a, g in zip(activations, of_class, strict=True)
         ]
         levels = maps[: len(cell_layers)], maps[len(cell_layers) :]
-        evidence[index] = Evidence(
-            *(torch.stack(each).mean(dim=0).cpu().numpy() for each in levels)
+        evidence[index] = _evidence(
+            graph, *(torch.stack(each).mean(dim=0) if each else None for each in levels)
         )
     return evidence
 
@@ -75,7 +87,8 @@ def _node_masks(
     network: GraphNetwork, graph: HeteroData, progress: Progress
 ) -> dict[int, Evidence]:
     """Fade as many nodes' features as can be faded before the class changes."""
-    original = network(graph).logits[0].detach().softmax(dim=0)
+    output = network(graph)
+    original = output.logits[0].detach().softmax(dim=0)
     label, counts = original.argmax(), [len(graph[kind].x) for kind in ("cell", "tissue")]
     doubt = torch.special.entr(original).sum() / math.log(len(original))
     weights = original.new_full([sum(counts)], _MASK_START, requires_grad=True)
@@ -99,4 +112,6 @@ def _node_masks(
         (weights.grad,) = torch.autograd.grad(loss, weights)
         optimiser.step()
     # If the class holds to the end, every mask is faint, but some are far fainter than others.
-    return {int(label): Evidence(*(_scaled(each).cpu().numpy() for each in kept.split(counts)))}
+    levels = zip(kept.split(counts), (output.cell_layers, output.tissue_layers), strict=True)
+    masks = (_scaled(each) if is_read else None for each, is_read in levels)
+    return {int(label): _evidence(graph, *masks)}

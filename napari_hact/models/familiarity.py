@@ -1,12 +1,13 @@
 """Measuring how unlike a model's training data a region looks."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import Pyramid
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.pooling import pool
@@ -15,8 +16,6 @@ from napari_hact.images.region import Region
 
 _TILE_UM = 64
 _ENOUGH_NUCLEI = 10
-_DEEP = 2 * Encoder.WIDTHS[-1]
-_SHALLOW = 2 * Encoder.WIDTHS[0]
 _COMPONENTS = 160
 _PROTOTYPES = 1500
 
@@ -53,23 +52,25 @@ class Familiarity(nn.Module):
     prototypes: Tensor
     whitening: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(_DEEP + _SHALLOW))
-        self.register_buffer("projection", torch.zeros(_DEEP, _COMPONENTS))
-        self.register_buffer("prototypes", torch.zeros(_PROTOTYPES, _COMPONENTS))
-        self.register_buffer("whitening", torch.zeros(_SHALLOW, _SHALLOW))
+        self._deep, self._shallow = 2 * widths[-1], 2 * widths[0]
+        components = min(_COMPONENTS, self._deep)
+        self.register_buffer("mean", torch.zeros(self._deep + self._shallow))
+        self.register_buffer("projection", torch.zeros(self._deep, components))
+        self.register_buffer("prototypes", torch.zeros(_PROTOTYPES, components))
+        self.register_buffer("whitening", torch.zeros(self._shallow, self._shallow))
 
     def novelties(self, tiles: Tensor) -> tuple[float, float]:
         """Of architecture, by the nearest prototypes, and of texture, by Mahalanobis distance."""
-        offsets = (tiles - self.mean)[:, _DEEP:] @ self.whitening / _SHALLOW**0.5
+        offsets = (tiles - self.mean)[:, self._deep :] @ self.whitening / self._shallow**0.5
         # The second term is large where all tiles are odd in the same way.
         texture = offsets.norm(dim=1).mean() + offsets.mean(dim=0).norm()
         return float(self._distances(tiles).mean()), float(texture)
 
     def fit(self, tiles: Tensor) -> None:
         self.mean = tiles.mean(dim=0)
-        deep, shallow = (tiles - self.mean).split([_DEEP, _SHALLOW], dim=1)
+        deep, shallow = (tiles - self.mean).split([self._deep, self._shallow], dim=1)
         spread = deep.std(dim=0) + 1e-2
         axes = torch.linalg.eigh((deep / spread).T.cov()).eigenvectors
         self.projection = axes[:, -_COMPONENTS:] / spread[:, None]
@@ -93,4 +94,4 @@ class Familiarity(nn.Module):
         return 1 - (self._directions(tiles) @ self.prototypes.T).amax(dim=1)
 
     def _directions(self, tiles: Tensor) -> Tensor:
-        return normalize((tiles - self.mean)[:, :_DEEP] @ self.projection)
+        return normalize((tiles - self.mean)[:, : self._deep] @ self.projection)

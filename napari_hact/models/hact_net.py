@@ -1,24 +1,28 @@
 """HACT-Net (Pati, Jaume et al., 2022): a cell network whose output feeds a tissue network."""
 
-import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch_geometric.data import HeteroData
-from torch_geometric.nn import JumpingKnowledge, MessagePassing, global_mean_pool
-from torch_geometric.utils import degree, scatter
+from torch_geometric.nn import JumpingKnowledge
+from torch_geometric.utils import scatter
 
-from napari_hact.graphs.encoder import Encoder
 from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
-from napari_hact.graphs.multiscale import N_SCALES
-from napari_hact.graphs.structure import N_SHAPE_FEATURES
+from napari_hact.graphs.nodes import NodeFeatures, node_widths
+from napari_hact.models.layers import GinLayer, Norm, PnaLayer
 from napari_hact.models.output import Output
 from napari_hact.runtime.settings import Settings
 
-_TYPICAL_LOG_DEGREE = math.log(5)
 _SUPERPIXEL_UM2 = 500
+_TITLES = {
+    "hierarchy": "HACT-Net",
+    "cells": "CG-GNN",
+    "tissue": "TG-GNN",
+    "concat": "CONCAT-GNN",
+}
 
 
 class HactSettings(Settings):
@@ -26,70 +30,93 @@ class HactSettings(Settings):
     cell_width: int = Field(default=32, ge=2, le=1024, multiple_of=2)
     tissue_width: int = Field(default=64, ge=2, le=1024, multiple_of=2)
     layers: int = Field(default=3, ge=1, le=16)
+    levels: Literal["hierarchy", "cells", "tissue", "concat"] = "hierarchy"
+    layer: Literal["pna", "gin"] = "pna"
+    jumping: Literal["lstm", "concat", "none"] = "lstm"
+    features: NodeFeatures = "dense"
+    norm: Norm = "layer"
+    smooth_std: bool = False
+    """Whether PNA adds a little to each variance, instead of rounding a small one to zero."""
+    neighbours: Literal["sum", "mean"] = "sum"
+    """How GIN gathers them."""
+    assignment: Literal["per-area", "sum"] = "per-area"
+    readout: Literal["mean", "sum"] = "mean"
+    head_width: int = Field(default=128, ge=2, le=4096)
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.levels]
+
+    @property
+    def node_types(self) -> tuple[str, ...]:
+        return {"cells": ("cell",), "tissue": ("tissue",)}.get(self.levels, ("cell", "tissue"))
 
 
-class PnaLayer(MessagePassing):
-    """Principal neighbourhood aggregation (Corso et al., 2020)."""
+class Stack(nn.Module):
+    """Layers of message passing, whose outputs are joined for each node."""
 
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__(aggr=["mean", "max", "min", "std"])
-        # One linear map of [sender, receiver], split so that it runs per node and not per edge.
-        self.sender = nn.Linear(inputs, width)
-        self.receiver = nn.Linear(inputs, width, bias=False)
-        self.combine = nn.Sequential(
-            nn.Linear(inputs + 12 * width, width),
-            nn.ReLU(),
-            nn.LayerNorm(width),
-            nn.Linear(width, width),
-            nn.LeakyReLU(),
-        )
-
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        heard = self.propagate(edge_index, sent=self.sender(x), own=self.receiver(x))
-        scale = degree(edge_index[1], len(x)).clamp(min=1).log1p()[:, None] / _TYPICAL_LOG_DEGREE
-        updated: Tensor = self.combine(torch.hstack([x, heard, heard * scale, heard / scale]))
-        return updated
-
-    def message(self, sent_j: Tensor, own_i: Tensor) -> Tensor:
-        return (sent_j + own_i).relu()
-
-
-class PnaStack(nn.Module):
-    """PNA layers, whose outputs an LSTM weighs for each node."""
-
-    def __init__(self, inputs: int, width: int, depth: int) -> None:
+    def __init__(self, inputs: int, width: int, settings: HactSettings) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(PnaLayer(width if n else inputs, width) for n in range(depth))
-        self.jumping_knowledge = JumpingKnowledge("lstm", width, depth)
+        depth, jumping = settings.layers, settings.jumping
+        self.layers = nn.ModuleList(
+            PnaLayer(each, width, settings.norm, smooth_std=settings.smooth_std)
+            if settings.layer == "pna"
+            else GinLayer(each, width, settings.norm, settings.neighbours)
+            for each in [inputs, *[width] * (depth - 1)]
+        )
+        mode = "cat" if jumping == "concat" else jumping
+        self.jumping_knowledge = None if mode == "none" else JumpingKnowledge(mode, width, depth)
+        self.width = width * depth if jumping == "concat" else width
 
-    def forward(self, x: Tensor, edge_index: Tensor) -> tuple[Tensor, list[Tensor]]:
-        outputs = []
+    def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> tuple[Tensor, list[Tensor]]:
+        graph_sizes, outputs = batch.bincount()[batch, None], []
         for layer in self.layers:
-            x = layer(x, edge_index)
+            x = layer(x, edge_index, graph_sizes)
             outputs.append(x)
-        return self.jumping_knowledge(outputs), outputs
+        return self.jumping_knowledge(outputs) if self.jumping_knowledge else x, outputs
 
 
 class HactNet(nn.Module):
-    def __init__(self, settings: HactSettings, n_classes: int) -> None:
+    def __init__(self, settings: HactSettings, n_classes: int, widths: Sequence[int]) -> None:
+        """`widths` are those of the encoder's maps."""
         super().__init__()
-        cell_inputs = Encoder.WIDTHS[0] + N_SHAPE_FEATURES
-        tissue_inputs = N_SCALES * Encoder.WIDTHS[-1] + settings.cell_width
-        self.cells = PnaStack(cell_inputs, settings.cell_width, settings.layers)
-        self.tissue = PnaStack(tissue_inputs, settings.tissue_width, settings.layers)
+        self.settings, embedding = settings, 0
+        cell_inputs, tissue_inputs = node_widths(settings.features, widths)
+        if "cell" in settings.node_types:
+            self.cells = Stack(cell_inputs, settings.cell_width, settings)
+            embedding = self.cells.width
+        if settings.levels == "hierarchy":
+            tissue_inputs, embedding = tissue_inputs + embedding, 0
+        if "tissue" in settings.node_types:
+            self.tissue = Stack(tissue_inputs, settings.tissue_width, settings)
+            embedding += self.tissue.width
+        hidden = settings.head_width
         self.head = nn.Sequential(
-            nn.Linear(settings.tissue_width, 128), nn.ReLU(), nn.Linear(128, n_classes)
+            nn.Linear(embedding, hidden), nn.ReLU(), nn.Linear(hidden, n_classes)
         )
 
     def forward(self, graph: HeteroData) -> Output:
-        tissue = graph["tissue"]
-        cells, cell_layers = self.cells(graph["cell"].x, graph[CELL_EDGES].edge_index)
-        cell, region = graph[ASSIGNMENT].edge_index
+        settings, n_graphs = self.settings, getattr(graph, "num_graphs", 1)
+        nodes: dict[str, Tensor] = {}
+        layers: dict[str, list[Tensor]] = {"cell": [], "tissue": []}
+        readouts = []
+        for kind in settings.node_types:
+            stack, edges = (
+                (self.cells, CELL_EDGES) if kind == "cell" else (self.tissue, TISSUE_EDGES)
+            )
+            x = graph[kind].x
+            batch = graph[kind].get("batch", x.new_zeros(len(x), dtype=torch.long))
+            if (settings.levels, kind) == ("hierarchy", "tissue"):
+                x = torch.hstack([self._assigned(nodes["cell"], graph), x])
+            nodes[kind], layers[kind] = stack(x, graph[edges].edge_index, batch)
+            if (settings.levels, kind) != ("hierarchy", "cell"):
+                readouts.append(scatter(nodes[kind], batch, 0, n_graphs, settings.readout))
+        return Output(self.head(torch.hstack(readouts)), layers["cell"], layers["tissue"])
+
+    def _assigned(self, cells: Tensor, graph: HeteroData) -> Tensor:
+        (cell, region), tissue = graph[ASSIGNMENT].edge_index, graph["tissue"]
+        summed = scatter(cells[cell], region, dim_size=len(tissue.x))
+        if self.settings.assignment == "sum":
+            return summed
         # A sum per unit of area does not grow with how many superpixels happened to merge.
-        area = (tissue.area_um2[:, None] / _SUPERPIXEL_UM2).clamp(min=1)
-        summed = scatter(cells[cell], region, dim_size=len(tissue.x)) / area
-        regions, tissue_layers = self.tissue(
-            torch.hstack([summed, tissue.x]), graph[TISSUE_EDGES].edge_index
-        )
-        logits = self.head(global_mean_pool(regions, tissue.get("batch")))
-        return Output(logits, cell_layers, tissue_layers)
+        return summed / (tissue.area_um2[:, None] / _SUPERPIXEL_UM2).clamp(min=1)

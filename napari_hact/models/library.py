@@ -3,7 +3,9 @@
 from contextlib import suppress
 
 from napari_hact.models.card import ModelCard
+from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.model import CARD, read_card
+from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS
 from napari_hact.runtime.errors import ModelError
 from napari_hact.runtime.files import models_folder
@@ -28,5 +30,12 @@ def second_opinion(name: str, card: ModelCard) -> str | None:
         and (each.organ.casefold(), set(each.classes)) == (card.organ.casefold(), set(card.classes))
         and each.questions == card.questions
         and each.architecture.kind != card.architecture.kind
+        and _is_standard(each)
     ]
     return peers[0 if name in BUNDLED_MODELS else -1] if peers else None
+
+
+def _is_standard(card: ModelCard) -> bool:
+    """A researcher's variant may be weaker or take minutes, so it never joins in unasked."""
+    is_usual = card.architecture in (HactSettings(), MsRgcnSettings())
+    return is_usual and card.preprocessing.nuclei.hover is None

@@ -6,30 +6,36 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import ValidationError
 
-from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.entities.hover_weights import fetch_hover_net
+from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.models.card import FORMAT_VERSION, ModelCard, Weights
+from napari_hact.models.card import FORMAT_VERSION, EncoderSettings, ModelCard, Weights
 from napari_hact.models.classifier import Classifier, blank_classifier
 from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.files import models_folder, stamp
-from napari_hact.runtime.inference import for_inference
+from napari_hact.runtime.inference import for_inference, shared_network
 from napari_hact.runtime.settings import first_fault
-from napari_hact.runtime.weights import Network, load_weights, sha256
+from napari_hact.runtime.weights import Network, sha256
 
 CARD = "card.json"
 _MAX_CARD_BYTES = 1_000_000
 
-# Models with the same weights share one network, and with it a region's kept stages.
-_in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+
+class Origin(NamedTuple):
+    """What a worker loads a model with."""
+
+    name: str
+    device: str
+    question: int | None = None
+    nuclei: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +43,36 @@ class Model:
     card: ModelCard
     folder: Path
     device: torch.device
-    nuclei: NucleiNet
+    nuclei: NucleiNetwork
     encoder: Encoder
     classifier: Classifier
-    loaded_as: tuple[str, str, int | None]
-    """The name or folder, the device's name and the question, with which a worker loads it."""
+    loaded_as: Origin
+    nuclei_file: Path
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reloaded, (*self.loaded_as, self.card.weights)
+        return _reloaded, (self.loaded_as, self.card.weights)
+
+    def with_nuclei(self, source: str | Path) -> "Model":
+        """With the full HoVer-Net. The model was not checked with it, so no answer is `ok`."""
+        weights, card = fetch_hover_net(source), self.card
+        digest = _hash_of(weights.file, stamp(weights.file))
+        changes = {
+            "preprocessing": card.preprocessing.with_hover(weights.settings),
+            "weights": card.weights.model_copy(update={"nuclei": digest}),
+            "trust": card.trust.never_sure(),
+            "licence": f"{card.licence} {weights.terms}",
+            "scores": (),
+        }
+        where = str(Path(source).resolve() if Path(source).exists() else source)
+        return replace(
+            self,
+            card=card.model_copy(update=changes),
+            nuclei=shared_network(
+                blank_nuclei_network, (weights.settings,), weights.file, digest, self.device
+            ),
+            loaded_as=self.loaded_as._replace(nuclei=where),
+            nuclei_file=weights.file,
+        )
 
     def asking(self, number: int) -> "Model":
         """The two-class model for one question of a tree. Questions are numbered from 1."""
@@ -55,11 +83,11 @@ class Model:
                 f"so there is no question {number}."
             )
         classifier = Classifier(tree.asking(number - 1), self.classifier.familiarity)
-        card, loaded_as = self.card.asking(number - 1), (*self.loaded_as[:2], number)
+        card, loaded_as = self.card.asking(number - 1), self.loaded_as._replace(question=number)
         return replace(self, card=card, classifier=classifier, loaded_as=loaded_as)
 
     def file(self, role: str) -> Path:
-        return _checked_file(self.folder, self.card, role)
+        return self.nuclei_file if role == "nuclei" else _checked_file(self.folder, self.card, role)
 
     def copy_to(self, folder: str | Path) -> None:
         """Write a new folder that holds all of the model, whatever later releases bundle."""
@@ -69,7 +97,9 @@ class Model:
         folder.mkdir(parents=True)
         for role, _ in self.card.weights:
             shutil.copyfile(self.file(role), folder / f"{role}.safetensors")
-        shutil.copyfile(self.folder / CARD, folder / CARD)
+        # One question of a tree still has the whole tree's weights.
+        whole = _reloaded(self.loaded_as._replace(question=None), self.card.weights)
+        write_card((whole if self.loaded_as.question else self).card, folder)
 
 
 def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto") -> Model:
@@ -80,38 +110,39 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
     card = read_card(folder)
     where = choose_device(device)
 
-    def load(role: str, kind: Callable[..., Network], *shape: Hashable) -> Network:
-        path = _checked_file(folder, card, role)
-        key = getattr(card.weights, role), where, kind, shape
-        network: Network | None = _in_use.get(key)
-        if network is None:
-            network = load_weights(kind(*shape), path, where)
-            _in_use[key] = network if role == "classifier" else for_inference(network)
-        return network
+    def load(role: str, blank: Callable[..., Network], *shape: Hashable) -> Network:
+        path, digest = _checked_file(folder, card, role), getattr(card.weights, role)
+        # The explainers differentiate the classifier, and it is too small to gain from halving.
+        finish = (lambda each: each) if role == "classifier" else for_inference
+        return shared_network(blank, shape, path, digest, where, finish)
 
+    settings = card.preprocessing
+    task = settings.encoder.widths, tuple(card.classes), card.questions
     return Model(
         card,
         folder,
         where,
-        nuclei=load("nuclei", NucleiNet),
-        encoder=load("encoder", Encoder),
-        classifier=load(
-            "classifier", blank_classifier, card.architecture, tuple(card.classes), card.questions
+        nuclei=load("nuclei", blank_nuclei_network, settings.nuclei.hover),
+        encoder=load("encoder", blank_encoder, settings.encoder),
+        classifier=load("classifier", blank_classifier, card.architecture, *task),
+        loaded_as=Origin(
+            folder.name if folder.parent == BUNDLED else str(folder.resolve()), device
         ),
-        loaded_as=(
-            folder.name if folder.parent == BUNDLED else str(folder.resolve()),
-            device,
-            None,
-        ),
+        nuclei_file=_checked_file(folder, card, "nuclei"),
     )
 
 
+def blank_encoder(settings: EncoderSettings) -> Encoder:
+    return settings.blank()
+
+
 @lru_cache(maxsize=4)
-def _reloaded(name: str, device: str, question: int | None, weights: Weights) -> Model:
-    model = load_model(name, device)
+def _reloaded(origin: Origin, weights: Weights) -> Model:
+    model = load_model(origin.name, origin.device)
+    model = model if origin.nuclei is None else model.with_nuclei(origin.nuclei)
     if model.card.weights != weights:
-        raise ModelError(f"The model {name} is another one on a worker.")
-    return model if question is None else model.asking(question)
+        raise ModelError(f"The model {origin.name} is another one on a worker.")
+    return model if origin.question is None else model.asking(origin.question)
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -135,6 +166,7 @@ def read_card(folder: Path) -> ModelCard:
 
 
 def write_card(card: ModelCard, folder: Path) -> None:
+    card = card.model_copy(update={"format_version": FORMAT_VERSION})
     (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 

@@ -11,7 +11,9 @@ from torch_geometric.data import HeteroData
 from napari_hact.images.grids import Floats
 from napari_hact.models.card import ModelCard
 from napari_hact.models.classifier import Classifier
+from napari_hact.models.output import Output
 from napari_hact.models.trust import Facts, Signals, Status, judge
+from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import ModelError
 
 
@@ -30,18 +32,34 @@ class Prediction:
     attention: Floats | None = None
 
     def verdict(self, card: ModelCard) -> Verdict:
-        probabilities = softmax(self.logits / card.trust.temperature).tolist()
-        named = dict(zip(card.classes, probabilities, strict=True))
-        return Verdict(*judge(card, max(probabilities), self.signals), named)
+        named = _probabilities(self.logits, card)
+        return Verdict(*judge(card, max(named.values()), self.signals), named)
 
 
 @torch.no_grad()
 def predict(classifier: Classifier, graph: HeteroData, looks: Tensor, facts: Facts) -> Prediction:
     """`looks` is the region's `appearance`."""
-    output = classifier.network(graph)
-    if not output.logits.isfinite().all():
-        raise ModelError("The model gave scores that are not numbers.")
+    output = _checked_output(classifier, graph)
     novelty, texture = classifier.familiarity.novelties(looks)
     signals = Signals(novelty, texture, *facts)
     attention = None if output.attention is None else output.attention.cpu().numpy()
     return Prediction(output.logits[0].cpu().double().numpy(), signals, attention)
+
+
+@torch.no_grad()
+def verdict_on_stored(classifier: Classifier, graph: HeteroData, card: ModelCard) -> Verdict:
+    """For a graph that was built elsewhere."""
+    logits = _checked_output(classifier, graph).logits[0].cpu().double().numpy()
+    doubt = "Graph files hold no pixels, so the tissue and the preprocessing were not checked."
+    return Verdict("uncertain", f"{doubt} {card.scope}", _probabilities(logits, card))
+
+
+def _checked_output(classifier: Classifier, graph: HeteroData) -> Output:
+    output: Output = classifier.network(graph.to(device_of(classifier)))
+    if not output.logits.isfinite().all():
+        raise ModelError("The model gave scores that are not numbers.")
+    return output
+
+
+def _probabilities(logits: Floats, card: ModelCard) -> dict[str, float]:
+    return dict(zip(card.classes, softmax(logits / card.trust.temperature).tolist(), strict=True))

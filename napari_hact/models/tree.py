@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import HeteroData
 
-from napari_hact.models.hact_net import HactNet
-from napari_hact.models.ms_rgcn import MsRgcn
 from napari_hact.models.output import Output
 from napari_hact.models.task import Question
 
@@ -19,7 +17,7 @@ class Tree(nn.Module):
 
     def __init__(
         self,
-        networks: Sequence[HactNet | MsRgcn],
+        networks: Sequence[nn.Module],
         questions: Sequence[Question],
         classes: Sequence[str],
     ) -> None:
@@ -38,10 +36,8 @@ class Tree(nn.Module):
             torch.stack(attention).mean(dim=0) if attention else None,
         )
 
-    def asking(self, index: int) -> HactNet | MsRgcn:
-        network = self.networks[index]
-        assert isinstance(network, HactNet | MsRgcn)
-        return network
+    def asking(self, index: int) -> nn.Module:
+        return self.networks[index]
 
     def __len__(self) -> int:
         return len(self.networks)

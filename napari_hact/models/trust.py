@@ -45,6 +45,9 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
         return "unfamiliar", " ".join([*reasons, card.scope, advice])
     doubts = {
         "This model has not been shown to be reliable.": trust.min_confidence == 1,
+        "This model reads only nuclei, and there are hardly any.": (
+            card.architecture.node_types == ("cell",) and signals.nucleus_um2 is None
+        ),
         "No class is likely enough to rely on.": confidence < trust.min_confidence < 1,
         "Little of the training data looked like this.": (
             signals.novelty > trust.doubtful_novelty

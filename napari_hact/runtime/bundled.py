@@ -9,7 +9,6 @@ SAMPLE = BUNDLED / "cmu-1-skin.ome.tif"
 DEFAULT_MODEL = "breast-hact"
 SECOND_OPINION = "breast-ms-rgcn"
 BUNDLED_MODELS = DEFAULT_MODEL, SECOND_OPINION
-NETWORK_NAMES = {"hact": "HACT-Net", "ms-rgcn": "MS-RGCN"}
 
 
 @cache

@@ -1,32 +1,58 @@
-"""Making a convolutional network fast, once it will train no more."""
+"""Loading a network once, and making it fast when it will train no more."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections import deque
+from collections.abc import Callable, Hashable
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
+import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from napari_hact.runtime.device import choose_device, device_of, inference_precision
+from napari_hact.runtime.device import device_of, inference_precision
 from napari_hact.runtime.memory import reuse_freed_memory
 from napari_hact.runtime.weights import Network, load_weights
+
+# Models with the same weights share one network, and with it a region's kept stages.
+_in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_recent: deque[nn.Module] = deque(maxlen=8)
+
+
+class Foreign(nn.Module):
+    """A network laid out by others. A norm may precede its convolution, so none is folded."""
+
+    def reduced_precision(self) -> torch.autocast:
+        precision = inference_precision(device := device_of(self))
+        return torch.autocast(device.type, precision, enabled=precision != torch.float32)
 
 
 def for_inference(network: Network) -> Network:
     """Fold each batch norm into the convolution declared before it, and halve the precision."""
-    for parent in list(network.eval().modules()):
+    reuse_freed_memory()
+    if isinstance(network.eval().requires_grad_(False), Foreign):
+        return network
+    for parent in list(network.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
-    reuse_freed_memory()
     return network.to(inference_precision(device_of(network))).requires_grad_(False)
 
 
-@lru_cache(maxsize=4)
-def loaded_for_inference(
-    kind: Callable[[], Network], path: Path, _sha256: str, device: str
+def shared_network(
+    blank: Callable[..., Network],
+    shape: tuple[Hashable, ...],
+    path: Path,
+    sha256: str,
+    device: torch.device,
+    finish: Callable[[Network], Network] = for_inference,
 ) -> Network:
-    """For a worker, which is sent a file's name in place of its weights."""
-    return for_inference(load_weights(kind(), path, choose_device(device)))
+    """`blank(*shape)` with the weights in `path`. The last few stay loaded for the next call."""
+    key = blank, shape, sha256, device
+    network: Network | None = _in_use.get(key)
+    if network is None:
+        network = _in_use[key] = finish(load_weights(blank(*shape), path, device))
+        _recent.append(network)
+    return network

@@ -1,26 +1,32 @@
-"""Weight files: half-precision safetensors, which cannot run code."""
+"""Weight files: safetensors, and other tools' checkpoints. Neither can run code."""
 
 import hashlib
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from napari_hact.runtime.errors import ModelError
 
 Network = TypeVar("Network", bound=nn.Module)
 
+MAX_CHECKPOINT_BYTES = 2_000_000_000
+_WRAPPERS = "desc", "state_dict", "model_state_dict", "model"
 
-def save_weights(network: nn.Module, path: Path) -> None:
-    state = {
-        name: (tensor.half() if tensor.is_floating_point() else tensor).contiguous().cpu()
-        for name, tensor in network.state_dict().items()
-    }
-    if not all(tensor.isfinite().all() for tensor in state.values()):
-        raise ModelError(f"The weights for {path.name} do not fit half precision.")
+
+def save_weights(network: nn.Module, path: Path, *, exact: bool = False) -> None:
+    """In half precision, unless they must be `exact` or a tensor does not fit it."""
+    state = {}
+    for name, tensor in network.state_dict().items():
+        if not tensor.isfinite().all():
+            raise ModelError(f"The weights for {path.name} are not numbers.")
+        is_halved = not exact and tensor.is_floating_point() and tensor.half().isfinite().all()
+        state[name] = (tensor.half() if is_halved else tensor.clone()).contiguous().cpu()
     save_file(state, path)
 
 
@@ -33,6 +39,54 @@ def load_weights(network: Network, path: Path, device: torch.device) -> Network:
     return network.to(device).eval().requires_grad_(False)
 
 
+def read_checkpoint(path: Path) -> dict[str, Tensor]:
+    """The state dict in a file of torch's, out of the wrappers that training scripts add."""
+    if not path.is_file():
+        raise ModelError(f"There is no file {path}.")
+    if _unpacked_bytes(path) > MAX_CHECKPOINT_BYTES:
+        raise ModelError(f"{path.name} is over the limit of {MAX_CHECKPOINT_BYTES:,} bytes.")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # A file that is no pickle fails in many ways.
+        raise ModelError(
+            f"{path.name} cannot be loaded as weights alone: {_unsafe_part(error)} Only a state "
+            "dict is read, as torch.save(model.state_dict(), path) writes it."
+        ) from error
+    if isinstance(state, Mapping):
+        state = next((state[key] for key in _WRAPPERS if key in state), state)
+    if not (isinstance(state, Mapping) and all(isinstance(x, Tensor) for x in state.values())):
+        raise ModelError(f"{path.name} does not hold a state dict.")
+    return {str(name).removeprefix("module."): tensor for name, tensor in state.items()}
+
+
+def fill_from_checkpoint(network: Network, state: Mapping[str, Tensor], name: str) -> Network:
+    """Every tensor must have its place. The error names the first that does not."""
+    wanted, given = (
+        {key: value.shape for key, value in each.items() if "num_batches_tracked" not in key}
+        for each in (network.state_dict(), state)
+    )
+    if odd := [key for key in given | wanted if given.get(key) != wanted.get(key)]:
+        raise ModelError(f"{name} is of a form that is not built here: {odd[0]} does not fit.")
+    network.load_state_dict(state, strict=False)
+    return network.eval()
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _unpacked_bytes(path: Path) -> int:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return sum(each.file_size for each in archive.infolist())
+    except zipfile.BadZipFile:
+        return path.stat().st_size
+
+
+def _unsafe_part(error: Exception) -> str:
+    """torch's own message advises turning the safeguard off."""
+    _, named, rest = str(error).partition("GLOBAL ")
+    if named:
+        return f"it holds a pickled {rest.split()[0]}, and loading that could run code."
+    return "it is damaged, or not a checkpoint."

@@ -25,7 +25,7 @@ def predictions(
         progress(f"{done + 1} of {len(items)}", done / len(items))
         graph, looks, _ = encoding.plain(item)()
         assert looks is not None
-        results.append(predict(classifier, graph.to(device), looks.to(device), item.facts))
+        results.append(predict(classifier, graph, looks.to(device), item.facts))
     return results
 
 
@@ -35,7 +35,7 @@ def outcomes(
     card = model.card
     sides = load_memory(model.file("memory")).sides_of(np.array([i.fingerprint for i in items]))
     encoding = Encoding(
-        model.file("encoder"), card.weights.encoder, card.architecture, model.loaded_as[1]
+        model.file("encoder"), card.weights.encoder, card.architecture, model.loaded_as.device
     )
     answers = predictions(model.classifier, encoding, items, progress)
     return [

@@ -1,5 +1,6 @@
 """Training and evaluating, as scripts, the command line and the Train dock call them."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,9 +14,17 @@ from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.training.answers import outcomes
 from napari_hact.training.cache import trim_cache
+from napari_hact.training.comparison import run_comparison
+from napari_hact.training.comparison_table import Comparison
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.evaluation import Evaluation, Outcome, Training
-from napari_hact.training.options import DataOptions, TrainingOptions
+from napari_hact.training.importing import import_checkpoint
+from napari_hact.training.options import (
+    ComparisonOptions,
+    DataOptions,
+    ImportOptions,
+    TrainingOptions,
+)
 from napari_hact.training.preparation import prepare, segmenter_of
 from napari_hact.training.report import write_report
 from napari_hact.training.run import run_training
@@ -33,6 +42,25 @@ def train(
     return run_training(
         Path(dataset), Path(out), TrainingOptions.checked(options), Listener(progress)
     )
+
+
+def compare(
+    dataset: Location, out: Location | None = None, *, progress: Progress = silent, **options: Any
+) -> Comparison:
+    """Train variants on the same folds. The options are those of `ComparisonOptions`."""
+    chosen = ComparisonOptions.checked(options)
+    if out is not None:
+        Path(out).mkdir(parents=True, exist_ok=True)
+    comparison = run_comparison(Path(dataset), chosen, Listener(progress, warnings.warn))
+    if out is not None:
+        comparison.write(Path(out))
+    return comparison
+
+
+def import_model(checkpoint: Location, out: Location, **options: Any) -> Path:
+    """Turn a hact-net state dict into a model. The options are those of `ImportOptions`."""
+    chosen = ImportOptions.checked(options)
+    return import_checkpoint(Path(checkpoint), Path(out), chosen, warnings.warn)
 
 
 def evaluate(

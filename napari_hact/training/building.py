@@ -7,16 +7,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from napari_hact.graphs.pretrained import PretrainedSettings
 from napari_hact.images.grids import Indices
 from napari_hact.models.card import ModelCard, Score, Trust, Weights
 from napari_hact.models.model import load_model, write_card
-from napari_hact.runtime.bundled import NETWORK_NAMES
 from napari_hact.runtime.progress import part
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.answers import outcomes, predictions
 from napari_hact.training.calibration import MIN_CASES, calibrated, unvalidated
 from napari_hact.training.cohort import Cohort
-from napari_hact.training.encoder_stage import fitted_encoder, stored_encoding
+from napari_hact.training.encoder_stage import new_encoder, stored_encoding
 from napari_hact.training.evaluation import Evaluation
 from napari_hact.training.job import Job
 from napari_hact.training.memory import Memory, save_memory
@@ -40,8 +40,7 @@ def build_model(
     training = cohort.labelled(sides == TRAIN)
     validation = cohort.labelled((sides == VALIDATION) & (cohort.earlier > TRAIN))
     effort = job.effort(len(training))
-    encoder = fitted_encoder(job, training, validation, effort).encoder if effort.encoder else None
-    encoding = stored_encoding(job, encoder, folder)
+    encoding = stored_encoding(job, new_encoder(job, training, validation, effort), folder)
     fitted = fitted_classifier(job, encoding, training, validation, effort)
     weights = store_weights(job, cohort, sides, fitted, folder)
 
@@ -57,7 +56,7 @@ def build_model(
     card = ModelCard(
         **dict(job.task),
         name=name,
-        title=f"{name} ({NETWORK_NAMES[job.architecture.kind]})",
+        title=f"{name} ({job.architecture.title})",
         architecture=job.architecture,
         preprocessing=segmenter.settings,
         weights=weights,
@@ -132,7 +131,11 @@ def _explained(trust: Trust, validation: Labelled, job: Job) -> Trust:
 def _training_data(job: Job, training: Labelled, credit: str) -> str:
     counts = np.bincount([label for _, label in training], minlength=len(job.task.classes))
     each = ", ".join(f"{name} {n:,}" for name, n in zip(job.task.classes, counts, strict=True))
-    origin = f"the model {job.start.card.name}" if job.start else "ImageNet"
+    encoder = job.recipe.settings.encoder
+    origin = (
+        f"the encoder {encoder.name}" if isinstance(encoder, PretrainedSettings) else "ImageNet"
+    )
+    origin = f"the model {job.start.card.name}" if job.start else origin
     source = f" from {credit}" if credit else ""
     return f"{len(training):,} cases{source} ({each}), starting from {origin}."
 

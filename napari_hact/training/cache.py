@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -23,7 +23,7 @@ class Entry(Generic[Result]):
     """A result, whether or not it has been made yet."""
 
     key: tuple[object, ...]
-    make: Callable[[], Result]
+    make: Callable[[], Result] = field(repr=False)
 
     def __call__(self) -> Result:
         return cached(self.key, self.make)

@@ -11,7 +11,9 @@ from torch.nn import functional
 from torch_geometric.data import Batch, HeteroData
 
 from napari_hact.graphs.features import places_um
+from napari_hact.graphs.nodes import N_POSITION
 from napari_hact.models.classifier import GraphNetwork
+from napari_hact.models.task import Task
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.workers import Workers
@@ -67,9 +69,10 @@ def train_classifier(
     schedule: Schedule,
     watch: Watch,
     *,
-    smallest_share: float,
+    task: Task,
 ) -> None:
-    """Fit to outlines that cover from `smallest_share` to all of each example."""
+    """Fit to outlines that cover a part or all of each example."""
+    smallest_share = 0.15 if task.worst_part_decides else 0.5
     device, labels = device_of(network), sorted({example.label for example in examples})
     members = {label: [each for each in examples if each.label == label] for label in labels}
 
@@ -84,7 +87,8 @@ def train_classifier(
         batch = Batch.from_data_list([drawn(label, rng) for label in wanted]).to(device)
         for nodes in batch.node_stores:
             # Whole channels drop out: noise on single nodes would average away.
-            kept = functional.dropout(torch.ones(len(wanted), nodes.x.shape[1]), _DROPOUT)
+            share = _DROPOUT if nodes.x.shape[1] > N_POSITION else 0
+            kept = functional.dropout(torch.ones(len(wanted), nodes.x.shape[1]), share)
             nodes.x = nodes.x.float() * kept.to(device)[nodes.batch]
         target = torch.tensor(wanted, device=device)
         return functional.cross_entropy(network(batch).logits, target, label_smoothing=_SMOOTHING)

@@ -23,6 +23,7 @@ from napari_hact.training.splits import (
     spread,
 )
 
+_USUAL_FOLDS = 5
 _MIN_GROUPS = 3
 _MIN_GROUPS_TO_SPARE = 8
 
@@ -99,6 +100,29 @@ def fold_splits(cohort: Cohort, job: Job, count: int) -> Iterator[Indices]:
     dealt[unseen] = folds(cohort.labels[unseen], cohort.groups[unseen], count, job.options.seed)
     for fold in range(count):
         yield _checked_split(cohort, np.where(dealt == fold, TEST, UNASSIGNED), job)
+
+
+def comparison_splits(cohort: Cohort, job: Job, count: int | None) -> list[Indices]:
+    """`count` new folds, or else the dataset's own split, its own folds, or five new ones.
+
+    Folds have no validation side: every variant trains for the same number of steps.
+    """
+    cases = [item.case for item in cohort.items]
+    if count is None and any(case.side == "test" for case in cases):
+        return [final_split(cohort, job)]
+    dealt = np.array([case.fold for case in cases])
+    if count is None and any(dealt) and not all(dealt):
+        raise InputError("Only some cases have a fold. Give each one, or pass --folds.")
+    if count or not all(dealt):
+        dealt = folds(cohort.labels, cohort.groups, count or _USUAL_FOLDS, job.options.seed)
+    splits = []
+    for number, fold in enumerate(np.unique(dealt), start=1):
+        is_related = np.isin(cohort.groups, cohort.groups[dealt == fold])
+        splits.append(np.where(dealt == fold, TEST, np.where(is_related, LEFT_OUT, TRAIN)))
+        present = set(cohort.labels[splits[-1] == TRAIN].tolist())
+        if absent := [name for n, name in enumerate(job.task.classes) if n not in present]:
+            raise InputError(f"Without fold {number} there is no case of {listed(absent)}.")
+    return splits
 
 
 def _checked_split(cohort: Cohort, given: Indices, job: Job) -> Indices:

@@ -5,9 +5,12 @@ from math import ceil
 
 import torch
 
+from napari_hact.graphs.encoder import ResNetSettings
+from napari_hact.graphs.multiscale import N_SCALES
 from napari_hact.runtime.device import prefers_bfloat16
 from napari_hact.training.loop import Schedule
 from napari_hact.training.options import TrainingOptions
+from napari_hact.training.recipe import Recipe
 from napari_hact.training.timeline import ENCODER, GRAPHS, NETWORK, SCORING
 
 _QUICK_MINUTES = 0.4
@@ -37,15 +40,20 @@ class Effort:
 
 
 def effort_for(
-    n_cases: int, options: TrainingOptions, device: torch.device, n_networks: int = 1
+    n_cases: int,
+    options: TrainingOptions,
+    recipe: Recipe,
+    device: torch.device,
+    n_networks: int = 1,
 ) -> Effort:
     """`n_networks` is how many graph networks are to learn from nothing, as a new tree's do."""
     epochs = options.epochs  # Each is four crops or outlines of every case.
+    is_per_scale = recipe.settings.encoder == ResNetSettings(per_scale=True)
     encoder = Schedule(
         steps=ceil(epochs * n_cases / 4) if epochs else max(150, round(11.2 * n_cases)),
         batch_size=16,
         learning_rate=4e-4,
-        minutes=options.minutes,
+        minutes=options.minutes / (N_SCALES if is_per_scale else 1),
         seed=options.seed,
         bfloat16=prefers_bfloat16(device)
         or (device.type == "cuda" and torch.cuda.is_bf16_supported()),
@@ -58,5 +66,10 @@ def effort_for(
         minutes=None if epochs else network_minutes * n_networks,
         seed=options.seed,
     )
-    copies = min(max(1, round(900 / n_cases)), epochs or 4, 4)
-    return Effort(None if options.quick else encoder, copies, network)
+    if profile := recipe.profile:
+        paper = {"batch_size": profile.batch_size, "learning_rate": profile.learning_rate}
+        network = network.model_copy(update=paper | {"minutes": None})
+    most = 4 if recipe.architecture.features == "dense" else 1
+    copies = min(max(1, round(900 / n_cases)), epochs or most, most)
+    is_tuned = recipe.can_fine_tune and options.fine_tune and not options.quick
+    return Effort(encoder if is_tuned else None, copies, network)

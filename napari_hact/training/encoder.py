@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.encoder import ResNetEncoder
 from napari_hact.images.grids import RGB, Floats, pixel_size
 from napari_hact.images.region import Region
 from napari_hact.images.tiling import network_input
@@ -21,15 +21,34 @@ from napari_hact.runtime.device import device_of
 from napari_hact.training.augment import balanced_labels, random_blob, random_view, restain
 from napari_hact.training.loop import Schedule, Watch, fit
 
-LEVELS = 1.0, 2.0, 4.0
-"""The resolutions that crops are cut from."""
 UNLABELLED = -1
 
-_MPP_LOW_MODE_HIGH = (0.9, 1.8, 4.2)
 _TRUTH_STEP = 4
 _VALIDATION_BATCHES = 6
 
 Truth = NDArray[np.int16]
+
+
+class Zoom(NamedTuple):
+    """The micrometres per pixel that an encoder is trained on."""
+
+    low: float
+    usual: float
+    high: float
+    levels: tuple[float, ...]
+    """The resolutions that crops are cut from."""
+
+    @classmethod
+    def around(cls, mpp: float) -> "Zoom":
+        return cls(mpp / 1.15, mpp, mpp * 1.15, (mpp,))
+
+    def drawn(self, rng: Generator) -> tuple[float, float]:
+        """A resolution, and the level to cut it from, which is seldom the coarser."""
+        mpp = float(np.exp(rng.triangular(*np.log(self[:3]))))
+        return mpp, self.levels[int(np.digitize(mpp, 0.825 * np.array(self.levels[1:])))]
+
+
+EVERY_SCALE = Zoom(0.9, 1.8, 4.2, (1.0, 2.0, 4.0))
 
 
 @dataclass(frozen=True)
@@ -50,10 +69,10 @@ class _Batch(NamedTuple):
 class MeanPooled(nn.Module):
     """The encoder with a linear classifier on its mean feature, and no graph."""
 
-    def __init__(self, encoder: Encoder, n_classes: int) -> None:
+    def __init__(self, encoder: ResNetEncoder, n_classes: int) -> None:
         super().__init__()
         self.encoder, self.n_classes = encoder, n_classes
-        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(Encoder.WIDTHS[-1], n_classes))
+        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(ResNetEncoder.WIDTHS[-1], n_classes))
 
     def forward(self, images: Tensor, parts: Tensor) -> Tensor:
         """The logits of each part of each image. `parts` are weights on the deepest map."""
@@ -68,13 +87,14 @@ def train_encoder(
     validation: Sequence[Source],
     schedule: Schedule,
     watch: Watch,
+    zoom: Zoom,
 ) -> None:
     trunk = network.requires_grad_().encoder.trunk
     # The first filters are generic, and the dearest to train.
     nn.ModuleList([trunk.conv1, trunk.bn1]).requires_grad_(False)
     typical_um = np.median([source.side_um for source in sources])
-    crop = int(np.clip(round(typical_um / _MPP_LOW_MODE_HIGH[1] / 32), 4, 8)) * 32
-    training, held_out = _Sampler(sources, crop), _Sampler(validation, crop)
+    crop = int(np.clip(round(typical_um / zoom.usual / 32), 4, 8)) * 32
+    training, held_out = _Sampler(sources, crop, zoom), _Sampler(validation, crop, zoom)
 
     def next_loss(rng: Generator) -> Tensor:
         losses, _, areas = _losses(network, training.changed(rng, schedule.batch_size), schedule)
@@ -95,8 +115,8 @@ def train_encoder(
 
 
 class _Sampler:
-    def __init__(self, sources: Sequence[Source], crop: int) -> None:
-        self._crop = crop
+    def __init__(self, sources: Sequence[Source], crop: int, zoom: Zoom) -> None:
+        self._crop, self._zoom = crop, zoom
         self._classes = sorted({label for source in sources for label in source.classes})
         self._members = {c: [each for each in sources if c in each.classes] for c in self._classes}
 
@@ -125,8 +145,7 @@ class _Sampler:
     def _cut(self, label: int, rng: Generator) -> tuple[RGB, Truth]:
         members = self._members[label]
         region, truth = members[int(rng.integers(len(members)))].load()
-        mpp = np.exp(rng.triangular(*np.log(_MPP_LOW_MODE_HIGH)))
-        level = LEVELS[int(np.digitize(mpp, (1.7, 3.2)))]
+        mpp, level = self._zoom.drawn(rng)
         pixels = region.at(level)
         to_pixels = np.append(pixel_size(region.size_um, truth.shape)[::-1] / level, 1)
         # Much of a biopsy is glass, and most of a mask may be of other classes.
@@ -149,7 +168,7 @@ def _losses(network: MeanPooled, batch: _Batch, schedule: Schedule) -> tuple[Ten
     device, classes = device_of(network), np.arange(network.n_classes)
     masks = torch.from_numpy(batch.truths[:, None] == classes[:, None, None]).float()
     # A cell of the deepest map is centred on the first pixel of its stride.
-    cell = Encoder.STRIDES[-1] // _TRUTH_STEP
+    cell = ResNetEncoder.STRIDES[-1] // _TRUTH_STEP
     parts = functional.avg_pool2d(masks, cell, padding=cell // 2, count_include_pad=False)
     parts = parts[..., :-1, :-1].to(device)
     with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):

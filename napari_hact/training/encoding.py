@@ -1,7 +1,8 @@
 """A case's graph with an encoder's features: as it is, or changed for training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,22 +16,25 @@ from napari_hact.graphs.features import (
     FeatureSettings,
     Pyramid,
     build_pyramid,
-    hact_graph,
-    multiscale_graph,
 )
-from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.nodes import Material
 from napari_hact.graphs.pooling import ORIENTATIONS, encode
 from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
 from napari_hact.models.card import Architecture
 from napari_hact.models.familiarity import appearance
+from napari_hact.models.graphing import graph_for, graph_key
+from napari_hact.models.model import blank_encoder
+from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import HactError
-from napari_hact.runtime.inference import loaded_for_inference
+from napari_hact.runtime.inference import shared_network
 from napari_hact.training.augment import elliptic_distance, log_uniform, restain
 from napari_hact.training.cache import Entry
 from napari_hact.training.preparation import Prepared, Segmented
 
 _FOCUS_SHARE = 0.08, 0.3
+
+_Build = Callable[[Region, Encoder, FeatureSettings], Pyramid]
 
 
 class Encoded(NamedTuple):
@@ -49,29 +53,26 @@ class Encoding:
     encoder_hash: str
     architecture: Architecture
     device: str
-
-    @property
-    def encoder(self) -> Encoder:
-        return loaded_for_inference(Encoder, self.encoder_file, self.encoder_hash, self.device)
+    with_looks: bool = True
 
     def plain(self, item: Prepared) -> Entry[Encoded]:
         """Exactly what classifying the case gives the network."""
 
         def make() -> Encoded:
             found = item.segmented()
-            pyramid = build_pyramid(found.normalised, self.encoder, item.settings.features)
-            return self._pooled(item, found, pyramid)
+            return self._encoded(item, found, self._image(item, found), build_pyramid)
 
         return self._cached(item, "plain", make)
 
     def changed(self, item: Prepared, copy: int) -> Entry[Encoded]:
         """An encoder knows its training images by heart. Changing them more than it is used to
         gives the graph network features as doubtful as those of new patients."""
+        if self.architecture.features in ("hand-crafted", "position"):
+            return self.plain(item)
 
         def make() -> Encoded:
-            found, rng = item.segmented(), _rng(item, copy)
-            pyramid = self._changed_pyramid(found.normalised, item.settings.features, rng)
-            return _halved(self._pooled(item, found, pyramid))
+            found = item.segmented()
+            return self._changed(item, found, self._image(item, found), _rng(item, copy))
 
         return self._cached(item, copy, make)
 
@@ -81,34 +82,47 @@ class Encoding:
         def make() -> Encoded:
             found, rng = host.segmented(), _rng(item, 0)
             image, centre = _with_focus(found.normalised, item.segmented().normalised, rng)
-            pyramid = self._changed_pyramid(image, item.settings.features, rng)
-            return _halved(Encoded(self._pooled(item, found, pyramid).graph, None, centre))
+            changed = replace(self, with_looks=False)._changed(item, found, image, rng)
+            return changed._replace(focus_um=centre)
 
         return self._cached(item, host.key, make)
 
     def _cached(
         self, item: Prepared, variant: object, make: Callable[[], Encoded]
     ) -> Entry[Encoded]:
-        return Entry(("graph", item.key, self.encoder_hash, self.architecture, variant), make)
+        features = self.encoder_hash, item.settings.encoder, graph_key(self.architecture)
+        return Entry(("graph", item.key, features, self.with_looks, variant), make)
 
-    def _changed_pyramid(self, image: Region, settings: FeatureSettings, rng: Generator) -> Pyramid:
+    def _image(self, item: Prepared, found: Segmented) -> Region:
+        needs_detail = self.architecture.features in ("crops", "hand-crafted")
+        return item.in_full() if needs_detail else found.normalised
+
+    def _changed(self, item: Prepared, found: Segmented, image: Region, rng: Generator) -> Encoded:
         changed = Region(restain(image.pixels, rng), image.size_um)
-        orientation = [ORIENTATIONS[rng.integers(len(ORIENTATIONS))]]
-        return [
-            encode(changed.at(scale.mpp * zoom), image.size_um, self.encoder, orientation)
-            for scale, zoom in zip(settings.scales, log_uniform(rng, 1.15, 3), strict=True)
-        ]
+        return _halved(self._encoded(item, found, changed, partial(_changed_pyramid, rng)))
 
-    def _pooled(self, item: Prepared, found: Segmented, pyramid: Pyramid) -> Encoded:
-        if self.architecture.kind == "hact":
-            graph = hact_graph(found.hierarchy, pyramid)
-        else:
-            size_um = found.normalised.size_um
-            tiles = build_tile_grid(found.tissue, size_um, self.architecture.tile_um)
-            graph = multiscale_graph(tiles, pyramid)
+    def _encoded(self, item: Prepared, found: Segmented, image: Region, build: _Build) -> Encoded:
+        settings, device = item.settings, choose_device(self.device)
+        weights = self.encoder_file, self.encoder_hash
+        encoder = shared_network(blank_encoder, (settings.encoder,), *weights, device)
+        pyramid = cache(lambda: build(image, encoder, settings.features))
+        material = Material(image, encoder, settings.features, pyramid, found.objects)
+        graph = graph_for(self.architecture, material, found.tissue, lambda: found.hierarchy)
         if not all(x.isfinite().all() for x in graph.x_dict.values()):
             raise HactError(f"The features of {item.case.name} are not numbers.")
-        return Encoded(graph.cpu(), appearance(found.tissue, pyramid).cpu())
+        looks = appearance(found.tissue, pyramid()).cpu() if self.with_looks else None
+        return Encoded(graph.cpu(), looks)
+
+
+def _changed_pyramid(
+    rng: Generator, image: Region, encoder: Encoder, settings: FeatureSettings
+) -> Pyramid:
+    orientation = [ORIENTATIONS[rng.integers(len(ORIENTATIONS))]]
+    zooms = log_uniform(rng, 1.15, len(settings.scales))
+    return [
+        encode(image.at(scale.mpp * zooms[n]), image.size_um, encoder.at_scale(n), orientation)
+        for n, scale in enumerate(settings.scales)
+    ]
 
 
 def _rng(item: Prepared, copy: int) -> Generator:

@@ -10,6 +10,7 @@ import torch
 from napari_hact.models.card import Architecture
 from napari_hact.models.model import Model
 from napari_hact.models.task import Task
+from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.workers import HERE, Workers
@@ -19,17 +20,15 @@ from napari_hact.training.loop import Watch
 from napari_hact.training.memory import NO_MEMORY, Memory, load_memory
 from napari_hact.training.options import TrainingOptions
 from napari_hact.training.preparation import Labelled
+from napari_hact.training.recipe import Recipe
 from napari_hact.training.timeline import Listener, Timeline
 
 
 @dataclass(eq=False)
 class Job:
     task: Task
-    architecture: Architecture
-    start: Model | None
-    """None starts from ImageNet."""
+    recipe: Recipe
     options: TrainingOptions
-    device: torch.device
     scratch: Path
     """Where checkpoints go."""
     listener: Listener
@@ -38,6 +37,18 @@ class Job:
     patches: Labelled = ()
     """What the encoder learns from in place of the cases."""
     is_hurried: bool = field(default=False, init=False)
+
+    @property
+    def architecture(self) -> Architecture:
+        return self.recipe.architecture
+
+    @property
+    def start(self) -> Model | None:
+        return self.recipe.start
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device(self.options.device)
 
     @cached_property
     def memory(self) -> Memory:
@@ -51,12 +62,13 @@ class Job:
             start
             and self.options.quick
             and (start.card.architecture, start.card.organ) == (self.architecture, self.task.organ)
+            and start.card.preprocessing == self.recipe.settings
             and start.card.classes.keys() & self.task.classes.keys()
         )
 
     def effort(self, n_cases: int) -> Effort:
         n_networks = 1 if self.corrects_start else max(1, len(self.task.questions))
-        return effort_for(n_cases, self.options, self.device, n_networks)
+        return effort_for(n_cases, self.options, self.recipe, self.device, n_networks)
 
     def replay(self) -> list[Example]:
         if self.start is None or not self.corrects_start:
@@ -71,7 +83,7 @@ class Job:
     def watch(self, stage: str, training: Labelled, *inputs: object) -> Watch:
         """A checkpoint is named by all that went into it, so only the same run resumes from it."""
         cases = [(item.key, item.case.masks, label) for item, label in (*training, *self.patches)]
-        run = repr((cases, self.task, self.architecture, inputs)).encode()
+        run = repr((cases, self.task, self.architecture, self.recipe.settings, inputs)).encode()
         checkpoint = self.scratch / f"{hashlib.sha256(run).hexdigest()[:16]}.checkpoint"
         if checkpoint.exists():
             self.note(f"{stage} resumes where an earlier run stopped.")

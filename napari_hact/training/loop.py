@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -21,7 +20,6 @@ from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.settings import Settings
 from napari_hact.training.timeline import Check
 
-IMAGENET_WEIGHTS = "resnet18.tv_in1k"
 _CHECKS = 10
 _PATIENCE = 4
 _WARM_UP = 0.04
@@ -60,15 +58,6 @@ class _State:
     checks: list[tuple[Any, ...]] = field(default_factory=list)
     checks_since_best: int = 0
     best: dict[str, Tensor] | None = None
-
-
-def start_from_imagenet(trunk: nn.Module) -> None:
-    """Give a whole or shortened ResNet-18 its ImageNet weights, from the Hugging Face hub."""
-    try:
-        pretrained = timm.create_model(IMAGENET_WEIGHTS, pretrained=True).state_dict()
-    except Exception as error:  # The hub's client has error types of its own.
-        raise HactError(f"The ImageNet weights could not be downloaded: {error}") from error
-    trunk.load_state_dict({name: pretrained[name] for name in trunk.state_dict()})
 
 
 def fit(

@@ -61,9 +61,9 @@ def save_memory(memory: Memory, path: Path) -> None:
     tensors = {
         "fingerprints": torch.from_numpy(np.packbits(memory.fingerprints, axis=2)),
         "sides": torch.from_numpy(memory.sides),
-        "labels": torch.tensor([label for label, _ in kept]),
+        "labels": torch.tensor([label for label, _ in kept], dtype=torch.long),
     }
-    for kind in kept[0][1].node_types:
+    for kind in kept[0][1].node_types if kept else ():
         rows = torch.vstack([graph[kind].x for _, graph in kept]).float()
         axes = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -_COMPONENTS[kind] :]
         tensors[f"axes/{kind}"] = axes.half()

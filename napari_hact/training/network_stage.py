@@ -64,13 +64,13 @@ def _fit_network(
     schedule: Schedule,
     watch: Watch,
 ) -> None:
-    share, reached = 0.15 if job.task.worst_part_decides else 0.5, [0.0]
+    reached = [0.0]
 
     def progress(detail: str, done: float) -> None:
         reached.append(done)
         watch.progress(detail, done)
 
-    fit = partial(train_classifier, network, examples, smallest_share=share)
+    fit = partial(train_classifier, network, examples, task=job.task)
     if not job.is_hurried:
         try:
             fit(checked, schedule, replace(watch, progress=progress))
@@ -91,7 +91,9 @@ def _examples(job: Job, encoding: Encoding, training: Labelled, effort: Effort) 
     )
     if not job.is_hurried:
         try:
-            with_foci = job.task.worst_part_decides and not job.options.quick
+            # A focus keeps its host's nuclei and regions, so only dense features can show it.
+            is_dense = job.architecture.features == "dense"
+            with_foci = is_dense and job.task.worst_part_decides and not job.options.quick
             return make(training, copies=effort.copies, with_foci=with_foci)
         except CancelledError:
             job.hurry()
@@ -103,7 +105,9 @@ def _examples(job: Job, encoding: Encoding, training: Labelled, effort: Effort) 
 def _starting_classifier(job: Job) -> Classifier:
     """Take what fits from the starting model, and its last layer class by class."""
     classes = list(job.task.classes)
-    classifier = blank_classifier(job.architecture, classes, job.task.questions)
+    classifier = blank_classifier(
+        job.architecture, job.recipe.settings.encoder.widths, classes, job.task.questions
+    )
     start = job.start
     if start is None:
         return classifier
@@ -114,8 +118,10 @@ def _starting_classifier(job: Job) -> Classifier:
     if not (is_alike and (job.corrects_start or card.classes.keys() == job.task.classes.keys())):
         return classifier
     weights, old = classifier.network.state_dict(), list(start.card.classes)
+    heads = [name for name in weights if name.startswith("head.")]
+    last_layer = tuple(name.rpartition(".")[0] for name in heads[-1:])
     for name, value in start.classifier.network.state_dict().items():
-        if not name.startswith("head.2."):
+        if not name.startswith(last_layer):
             weights[name].copy_(value)
             continue
         for label in set(classes) & set(old):

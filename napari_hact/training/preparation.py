@@ -1,28 +1,31 @@
 """Segmenting each case once. The structure serves every encoder, augmentation and fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_hact.analysis.packing import Packed, pack, unpack
 from napari_hact.analysis.stages import Stages
-from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
+from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.grids import Mask, resize_nearest
 from napari_hact.images.region import Region
 from napari_hact.models.card import Preprocessing
 from napari_hact.models.model import Model
 from napari_hact.models.trust import Facts, Status
+from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, RefusedError, describe
-from napari_hact.runtime.inference import loaded_for_inference
+from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.weights import sha256
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
 from napari_hact.training.cache import Entry, cached, made
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.encoder import LEVELS, UNLABELLED, Source, Truth
+from napari_hact.training.encoder import UNLABELLED, Source, Truth, Zoom
 from napari_hact.training.fingerprints import Fingerprints, fingerprint
 
 
@@ -31,6 +34,13 @@ class Segmented(NamedTuple):
     tissue: Mask
     hierarchy: Hierarchy
     facts: Facts
+    labels: Packed
+
+    def objects(self) -> tuple[Segmentation, Segmentation]:
+        """The nuclei and the tissue regions."""
+        nuclei, regions = unpack(self.labels).values()
+        size_um = self.normalised.size_um
+        return Segmentation(nuclei, size_um), Segmentation(regions, size_um)
 
 
 class Unusable(NamedTuple):
@@ -50,14 +60,21 @@ class Segmenter:
     device: str
 
     @property
-    def network(self) -> NucleiNet:
-        return loaded_for_inference(NucleiNet, self.file, self.sha256, self.device)
+    def network(self) -> NucleiNetwork:
+        shape, device = (self.settings.nuclei.hover,), choose_device(self.device)
+        return shared_network(blank_nuclei_network, shape, self.file, self.sha256, device)
+
+    def with_settings(self, settings: Preprocessing) -> "Segmenter":
+        return replace(self, settings=settings)
+
+    def stages(self, case: Case) -> Stages:
+        return Stages(case.read(self.settings.stain.mpp))
 
 
 def segmenter_of(model: Model) -> Segmenter:
     card, file = model.card, model.file("nuclei").resolve()
     return Segmenter(
-        card.preprocessing, file, card.weights.nuclei, card.licence, model.loaded_as[1]
+        card.preprocessing, file, card.weights.nuclei, card.licence, model.loaded_as.device
     )
 
 
@@ -79,20 +96,24 @@ class Prepared:
     def segmented(self) -> Segmented:
         return _segmented(self.case, self.segmenter, self.key)()
 
-    def whole_source(self, label: int) -> Source:
+    def in_full(self) -> Region:
+        """The normalised image, which is too large to keep."""
+        return self.segmenter.stages(self.case).normalised(self.settings.stain)
+
+    def whole_source(self, label: int, zoom: Zoom) -> Source:
         """For the encoder, with all of the tissue as one class."""
 
         def load() -> tuple[Region, Truth]:
-            image, tissue = self._levels()
+            image, tissue = self._levels(zoom)
             return image, np.where(tissue, np.int16(label), np.int16(UNLABELLED))
 
         return Source(load, frozenset([label]), self._side_um)
 
-    def mask_source(self, classes: Sequence[str]) -> Source:
+    def mask_source(self, classes: Sequence[str], zoom: Zoom) -> Source:
         """For the encoder, with the classes of the case's masks."""
 
         def read() -> Truth:
-            tissue = self._levels()[1]
+            tissue = self._levels(zoom)[1]
             votes = self.case.read_masks(classes)
             down, across = np.divide(votes.shape, tissue.shape)
             if not 0.9 < down / across < 1.1:
@@ -102,18 +123,18 @@ class Prepared:
 
         key = "mask", self.key, [sha256(p) for p in self.case.masks], self.case.codes, classes
         present = frozenset(np.unique(cached(key, read)).tolist()) - {UNLABELLED}
-        return Source(lambda: (self._levels()[0], cached(key, read)), present, self._side_um)
+        return Source(lambda: (self._levels(zoom)[0], cached(key, read)), present, self._side_um)
 
     @property
     def _side_um(self) -> float:
         return float(1000 * np.sqrt(self.facts.tissue_mm2))
 
-    def _levels(self) -> tuple[Region, Mask]:
+    def _levels(self, zoom: Zoom) -> tuple[Region, Mask]:
         def make() -> tuple[Region, Mask]:
-            stages = Stages(self.case.read())
-            return stages.normalised(self.settings.stain).reduced_to(LEVELS), stages.tissue()
+            stages = self.segmenter.stages(self.case)
+            return stages.normalised(self.settings.stain).reduced_to(zoom.levels), stages.tissue()
 
-        return cached(("levels", self.key), make)
+        return cached(("levels", self.key, zoom.levels), make)
 
 
 Labelled = Sequence[tuple[Prepared, int]]
@@ -124,7 +145,7 @@ def prepare(
 ) -> tuple[list[Prepared], list[Unusable]]:
     outcomes: dict[int, Prepared | Unusable] = {}
     keys: dict[int, tuple[object, ...]] = {}
-    recipe = segmenter.settings.model_dump(), segmenter.sha256
+    recipe = segmenter.settings.model_dump(exclude={"encoder"}), segmenter.sha256
     for index, case in enumerate(cases):
         progress("reading the files", 0.0)
         try:
@@ -155,14 +176,16 @@ def prepare(
 
 def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Entry[Segmented]:
     def make() -> Segmented:
-        stages, settings = Stages(case.read()), segmenter.settings
+        stages, settings = segmenter.stages(case), segmenter.settings
         stages.require_tissue()
         resolutions = [scale.mpp for scale in settings.features.scales]
+        nuclei, regions = stages.nuclei(settings, segmenter.network), stages.regions(settings)
         return Segmented(
             stages.normalised(settings.stain).reduced_to(resolutions),
             stages.tissue(),
             stages.hierarchy(settings, segmenter.network),
             stages.facts(settings, segmenter.network),
+            pack({"nuclei": nuclei.labels, "regions": regions.labels}),
         )
 
     return Entry(("segmented", key), make)

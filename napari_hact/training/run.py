@@ -9,11 +9,6 @@ import numpy as np
 
 from napari_hact.exchange.files import write_table
 from napari_hact.images.grids import Indices
-from napari_hact.models.card import Architecture
-from napari_hact.models.hact_net import HactSettings
-from napari_hact.models.model import Model, load_model
-from napari_hact.models.ms_rgcn import MsRgcnSettings
-from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.workers import Workers, started
@@ -27,8 +22,9 @@ from napari_hact.training.destination import Destination
 from napari_hact.training.evaluation import Evaluation, Outcome, Training
 from napari_hact.training.job import Job
 from napari_hact.training.labels import spelling
-from napari_hact.training.options import IMAGENET, TrainingOptions
-from napari_hact.training.preparation import Prepared, prepare, segmenter_of
+from napari_hact.training.options import TrainingOptions
+from napari_hact.training.preparation import Prepared, prepare
+from napari_hact.training.recipe import base_model, recipe_for
 from napari_hact.training.report import write_report
 from napari_hact.training.splits import SIDE_NAMES, TRAIN
 from napari_hact.training.tasks import choose_task, with_classes
@@ -55,23 +51,22 @@ def _run(
     destination = Destination(out, overwrite=options.overwrite)
     dataset = open_dataset(data, options)
     patches = open_dataset(options.patches.absolute(), options).cases if options.patches else []
-    base = _base_model(options)
+    base = base_model(options)
+    recipe = recipe_for(options, base)
     for message in dataset.notes:
         note(message)
     task, cases = choose_task(dataset, options, base.card.task, note)
     job = Job(
         task,
-        _architecture(options, base),
-        None if options.start == IMAGENET else base,
+        recipe,
         options,
-        base.device,
         destination.scratch,
         replace(listener, note=note),
         Timeline(listener.progress),
         workers,
     )
     require_enough(cases, job)
-    cohort = _prepared_cohort(cases, patches, base, job)
+    cohort = _prepared_cohort(cases, patches, job)
     sides = final_split(cohort, job)
     splits = list(fold_splits(cohort, job, options.folds)) if options.folds else []
     training = [item for item, _ in cohort.labelled(sides == TRAIN)]
@@ -90,34 +85,14 @@ def _run(
     return Training(destination.folder, destination.report, held_out, previous, folded, notes)
 
 
-def _base_model(options: TrainingOptions) -> Model:
-    """The model that gives the nuclei network and the settings, and perhaps the first weights."""
-    if options.quick and (options.start == IMAGENET or options.patches):
-        raise InputError(
-            "Quick training keeps a model's encoder, so it cannot use imagenet or patches."
-        )
-    bundled = SECOND_OPINION if options.arch == "ms-rgcn" else DEFAULT_MODEL
-    return load_model(
-        options.start if options.start not in (None, IMAGENET) else bundled, options.device
-    )
-
-
-def _architecture(options: TrainingOptions, base: Model) -> Architecture:
-    if options.arch in (None, base.card.architecture.kind):
-        return base.card.architecture
-    return HactSettings() if options.arch == "hact" else MsRgcnSettings()
-
-
 def _expect(job: Job, n_cases: int, mm2: float, *first: tuple[str, float]) -> None:
     stages = job.effort(n_cases).seconds(n_cases, mm2)
     job.timeline.expect([*first, *stages * (1 + (job.options.folds or 0))])
 
 
-def _prepared_cohort(
-    cases: Sequence[Case], patches: Sequence[Case], base: Model, job: Job
-) -> Cohort:
+def _prepared_cohort(cases: Sequence[Case], patches: Sequence[Case], job: Job) -> Cohort:
     def usable(chosen: Sequence[Case], progress: Progress) -> list[Prepared]:
-        items, unusable = prepare(chosen, segmenter_of(base), progress, job.workers)
+        items, unusable = prepare(chosen, job.recipe.segmenter, progress, job.workers)
         if unusable:
             reasons = [f"{each.case.name} ({each.message})" for each in unusable]
             job.note(f"These cannot be used and are left out: {listed(reasons)}.")
@@ -140,6 +115,8 @@ def _previous(job: Job, cohort: Cohort, held_out: Evaluation) -> Evaluation | No
     if job.start is None or not held_out.scores:
         return None
     card = job.start.card
+    if card.preprocessing != job.recipe.settings or job.options.nuclei:
+        return None
     try:
         cases = with_classes([each.case for each in held_out.scored], card.task)
     except InputError:

@@ -39,11 +39,7 @@ def score(
     ok: Mask | None = None,
 ) -> dict[str, Estimate]:
     """Each score that the cases define. Means are over the classes that have cases."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    count = groups.max() + 1
-    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    # A row of weights for the cases as they are, and one for each resample.
-    weights = np.vstack([np.ones(count), drawn])[:, groups]
+    weights, count = _resampled(groups), len(set(groups.tolist()))
     predicted, n = probabilities.argmax(axis=1), len(classes)
     confusion = np.stack([np.bincount(truth * n + predicted, w, n * n) for w in weights])
     confusion, present = confusion.reshape(-1, n, n), np.unique(truth)
@@ -65,6 +61,24 @@ def score(
             scores["ok_accuracy"] = weights @ (ok & (predicted == truth)) / (weights @ ok)
     scores |= {f"f1_{classes[label]}": f1[:, label] for label in present}
     return {name: _estimate(each, count) for name, each in scores.items() if np.isfinite(each[0])}
+
+
+def gain(truth: Indices, ours: Indices, theirs: Indices, groups: Indices) -> Estimate:
+    """How much higher our balanced accuracy is, on the same cases in each resample."""
+    weights, won = _resampled(groups), (ours == truth).astype(int) - (theirs == truth)
+    members = truth[:, None] == np.unique(truth)
+    with np.errstate(invalid="ignore"):
+        gains = ((weights * won) @ members / (weights @ members)).mean(axis=1)
+    figures = gains[0], *np.nanquantile(gains, [0.025, 0.975])
+    return Estimate(*(round(float(each), 4) for each in figures))
+
+
+def _resampled(groups: Indices) -> Floats:
+    """A row of weights for the cases as they are, and one for each resample."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = groups.max() + 1
+    drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return np.vstack([np.ones(count), drawn])[:, groups]
 
 
 def _auc(positive: Mask, values: Floats, weights: Floats) -> Floats:

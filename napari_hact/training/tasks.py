@@ -32,7 +32,7 @@ def choose_task(
     if options.task:
         task = _preset(options.task, labels, note)
     elif options.classes:
-        task = _own_task(options.classes, ordered=True)
+        task = own_task(options.classes, ordered=True)
         # A class with no new case can only come from the starting model's own examples.
         without_cases = {spelling(name) for name in options.classes} - labels.keys()
         if options.quick and same_organ and without_cases & known.keys():
@@ -50,7 +50,7 @@ def choose_task(
     elif same_organ and has_its_labels and {known[key] for key in labels} == set(start.classes):
         task = start
     else:
-        task = _own_task(sorted(labels.values(), key=spelling), ordered=False)
+        task = own_task(sorted(labels.values(), key=spelling), ordered=False)
         refuse_misspellings(list(task.classes))
     lookup = class_lookup(task)
     aliases = {
@@ -69,7 +69,7 @@ def merged_task(task: Task, mapping: Mapping[str, str]) -> tuple[Task, dict[str,
     names = {old: usual[spelling(new)] for old, new in names.items()}
     if all(old == new for old, new in names.items()):
         return task, names
-    merged = _own_task(list(dict.fromkeys(names.values())), ordered=task.ordered)
+    merged = own_task(list(dict.fromkeys(names.values())), ordered=task.ordered)
     aliases = {label: names[name] for label, name in task.aliases.items()}
     return merged.model_copy(update={"aliases": aliases}), names
 
@@ -93,7 +93,7 @@ def with_classes(cases: Sequence[Case], task: Task) -> list[Case]:
     return [replace(case, label=lookup[spelling(case.label)]) for case in cases]
 
 
-def _own_task(names: Sequence[str], *, ordered: bool) -> Task:
+def own_task(names: Sequence[str], *, ordered: bool) -> Task:
     if len({spelling(name) for name in names}) < max(2, len(names)):
         raise InputError(f"Training needs two or more different classes, not: {listed(names)}.")
     if len(names) > MAX_CLASSES:

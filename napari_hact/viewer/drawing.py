@@ -7,7 +7,13 @@ import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_hact.analysis.colouring import HEAT, HEAT_OPACITY, attention_heat, ranked_heat
+from napari_hact.analysis.colouring import (
+    HEAT,
+    HEAT_OPACITY,
+    attention_heat,
+    ranked_heat,
+    type_colours,
+)
 from napari_hact.analysis.findings import Findings
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import TileGrid
@@ -25,6 +31,7 @@ _FLAT_PIXELS = 2_400_000
 _FLAT_SIDE = 8192
 _SMALLEST_LEVEL = 700
 MEASURE = "Nucleus measure"
+TYPES = "Nucleus types"
 SELECTION = "Selected region"
 
 
@@ -71,6 +78,17 @@ def measure(
     pixels = np.append(0, shades).astype(np.uint8)[found.labels]
     placed = _levels(pixels), grid_to_image(region, pixels.shape)
     return Drawing(MEASURE, None, "image", *placed, style, is_always_shown=True), (low, high)
+
+
+def types(region: Region, found: Segmentation) -> list[Drawing]:
+    if found.types is None:
+        return []
+    colours: dict[int | None, str] = dict(enumerate(type_colours(found.types).values(), start=1))
+    numbers = np.append(0, 1 + np.unique(found.types.names, return_inverse=True)[1])
+    pixels = numbers.astype(np.uint8)[found.labels]
+    style = {"colormap": {None: "transparent", **colours}}
+    placed = _levels(pixels), grid_to_image(region, pixels.shape)
+    return [Drawing(TYPES, None, "labels", *placed, style, 0.8, is_always_shown=True)]
 
 
 def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:

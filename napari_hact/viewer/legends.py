@@ -4,11 +4,10 @@ import html
 from collections.abc import Mapping
 
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import (
-    QLabel,
-)
+from qtpy.QtWidgets import QLabel
 
-from napari_hact.analysis.colouring import HEAT
+from napari_hact.analysis.colouring import HEAT, type_colours
+from napari_hact.entities.segmentation import Types
 
 
 def swatch(colour: str) -> QIcon:
@@ -39,3 +38,18 @@ def heat_ramp(tip: str) -> QLabel:
         f"QLabel {{ background: qlineargradient(x1: 0, y1: 0, x2: 1, y2: 0, {stops}); }}"
     )
     return ramp
+
+
+class TypeKey(QLabel):
+    """The colour and the count of each type of nucleus."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setWordWrap(True)
+        self.hide()
+
+    def show_types(self, types: Types | None) -> None:
+        names = [] if types is None else types.names.tolist()
+        key = {f"{name} {names.count(name):,}": c for name, c in type_colours(types).items()}
+        self.setText(colour_key(key))
+        self.setVisible(bool(key))

@@ -59,6 +59,8 @@ class Pointer:
             f"Nucleus {index + 1}",
             f"{area:.0f} µm², {2 * (area / np.pi) ** 0.5:.1f} µm across",
         ]
+        if types := nuclei.types:
+            lines.append(f"Type: {types.names[index]} ({types.confidence[index]:.0%} of it)")
         if findings.graphs:
             number = findings.graphs.assignment[index] + 1
             lines.append(f"In tissue region {number}" if number else "In no tissue region")

@@ -146,6 +146,7 @@ def _parts(
                 canvases[kind] = packed, found.labels
                 (outlines,) = _DRAW[kind](place, found)
                 features = {"index": 1 + np.arange(len(now.nuclei or ())), **now.concepts}
+                features |= now.nuclei.type_columns if now.nuclei else {}
                 style = outlines.style | ({"features": features} if kind == "nuclei" else {})
                 drawings.append(replace(outlines, style=style, is_correctable=True))
         yield _Part(now, None, drawings, canvases, is_last=True)

@@ -9,13 +9,12 @@ import numpy as np
 from common import log_every
 
 from napari_hact.exchange.tables import read_table
-from napari_hact.graphs.encoder import Encoder
+from napari_hact.graphs.encoder import ResNetEncoder
 from napari_hact.models.card import ModelCard, Preprocessing
 from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.model import CARD, Model, load_model, write_card
 from napari_hact.models.ms_rgcn import MsRgcnSettings
-from napari_hact.runtime.bundled import BUNDLED, NETWORK_NAMES
-from napari_hact.runtime.device import choose_device
+from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.building import store_weights
 from napari_hact.training.calibration import unvalidated
@@ -29,6 +28,7 @@ from napari_hact.training.network_stage import fitted_classifier
 from napari_hact.training.options import TrainingOptions
 from napari_hact.training.preparation import Segmenter, prepare
 from napari_hact.training.presets import PRESETS
+from napari_hact.training.recipe import Recipe
 from napari_hact.training.splits import LEFT_OUT, TRAIN
 from napari_hact.training.timeline import Listener, Timeline
 
@@ -71,10 +71,8 @@ def segmenter(device: str) -> Segmenter:
 
 def job_for(options: Namespace, name: str) -> Job:
     chosen, log = TrainingOptions(minutes=600, device=options.device), log_every(30)
-    device = choose_device(options.device)
-    return Job(
-        TASK, ARCHITECTURES[name], None, chosen, device, options.out, Listener(), Timeline(log)
-    )
+    recipe = Recipe(ARCHITECTURES[name], segmenter(options.device))
+    return Job(TASK, recipe, chosen, options.out, Listener(), Timeline(log))
 
 
 def split(options: Namespace, left_out: int | None) -> tuple[Cohort, np.ndarray]:
@@ -95,7 +93,7 @@ def mean_pooled(options: Namespace, left_out: int | None) -> MeanPooled:
         effort = job.effort(len(training))
         path.parent.mkdir(parents=True, exist_ok=True)
         save_weights(fitted_encoder(job, training, [], effort), path)
-    return load_weights(MeanPooled(Encoder(), len(TASK.classes)), path, job.device)
+    return load_weights(MeanPooled(ResNetEncoder(), len(TASK.classes)), path, job.device)
 
 
 def uncalibrated_model(options: Namespace, name: str, left_out: int | None) -> Model:
@@ -112,7 +110,7 @@ def uncalibrated_model(options: Namespace, name: str, left_out: int | None) -> M
         card = ModelCard(
             **dict(TASK),
             name=name,
-            title=f"Breast, 4 classes ({NETWORK_NAMES[job.architecture.kind]})",
+            title=f"Breast, 4 classes ({job.architecture.title})",
             architecture=job.architecture,
             preprocessing=Preprocessing(),
             weights=store_weights(job, cohort, sides, fitted, folder),

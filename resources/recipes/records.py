@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,12 +10,13 @@ from common import log_every
 from torch_geometric.data import HeteroData
 
 from napari_hact.analysis.stages import Stages
-from napari_hact.graphs.features import ASSIGNMENT, hact_graph, multiscale_graph
-from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.features import ASSIGNMENT
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
 from napari_hact.models.familiarity import appearance
+from napari_hact.models.graphing import graph_for
+from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.model import Model
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import Prediction, predict
@@ -82,10 +84,10 @@ def _trial(kind: str, case: Case | None, stages: Stages, model: Model) -> Trial:
     settings = model.card.preprocessing
     stages.require_tissue()
     pyramid = stages.pyramid(settings, model.encoder)
-    tiles = build_tile_grid(stages.tissue(), stages.region.size_um, MsRgcnSettings().tile_um)
+    hierarchy, material = partial(stages.hierarchy, settings, model.nuclei), stages.material(model)
     graphs = {
-        "hact": hact_graph(stages.hierarchy(settings, model.nuclei), pyramid),
-        "ms-rgcn": multiscale_graph(tiles, pyramid),
+        each.kind: graph_for(each, material, stages.tissue(), hierarchy)
+        for each in (HactSettings(), MsRgcnSettings())
     }
     means = [view.maps[-1].mean(dim=(1, 2)) for views in pyramid for view in views]
     looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)

@@ -77,3 +77,11 @@ def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, 
     settle(review)
     assert review.verdict.opinion.n_nuclei == 2
     assert "your own nuclei" in review.verdict.facts.text()
+
+
+def test_the_full_hover_net_shows_types(viewer, dock, run, hover_net):
+    dock.hover_net.value = hover_net
+    run(Stage.NUCLEI)
+    assert viewer.layers["Nuclei"].data.shape == (802, 946)
+    assert viewer.layers["Nucleus types"].visible
+    assert "neoplastic" in dock.key.text()

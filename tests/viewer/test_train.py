@@ -131,3 +131,17 @@ def test_a_tree_can_be_asked_one_question(viewer, review, tree, skin, click, qtb
     settle(review)
     assert list(review.verdict.opinion.probabilities) == ["ADH+FEA", "DCIS"]
     assert "Evidence" in viewer.layers
+
+
+def test_the_variants_stay_out_of_the_way_until_they_are_asked_for(train):
+    form = train.form
+    assert (form.arch.count(), form.options(overwrite=False).arch) == (3, None)
+    form.more.setChecked(True)
+    form.research.setChecked(True)
+    form.arch.setCurrentText("Cell graph alone")
+    form.settings.setText("layer=gin layers=2")
+    options = form.options(overwrite=False)
+    assert (options.arch, options.settings) == ("cell-graph", {"layer": "gin", "layers": 2})
+    form.more.setChecked(False)
+    options = form.options(overwrite=False)
+    assert (options.arch, options.settings) == (None, {})

@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_hact.images.biopsy import packed_biopsy, packed_mask
 from napari_hact.images.grids import Indices, resize_nearest
-from napari_hact.images.picture import PixelSize
+from napari_hact.images.picture import FINEST_MPP, PixelSize
 from napari_hact.images.reading import read_label_image, read_picture
 from napari_hact.images.region import Region
 
@@ -40,11 +40,12 @@ class Case:
     """Label images that span the image, one for each annotator."""
     codes: tuple[tuple[int, str], ...] = ()
     """What each value in the masks stands for. Other values are unlabelled."""
+    fold: str = ""
 
-    def read(self) -> Region:
+    def read(self, mpp: float = FINEST_MPP) -> Region:
         if self.is_biopsy:
             return packed_biopsy(self.path, self.pixel_size)
-        return read_picture(self.path).extent(self.pixel_size, self.outline).read()
+        return read_picture(self.path).extent(self.pixel_size, self.outline).read(mpp)
 
     def read_masks(self, classes: Sequence[str]) -> Indices:
         """The index in `classes` that most annotators give each place, or -1."""

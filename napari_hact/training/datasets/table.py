@@ -18,6 +18,7 @@ COLUMNS = {
     "patient": ("patient", "patient id", "patient number", "subject", "subject id", "case id"),
     "slide": ("slide", "slide id"),
     "split": ("split", "set", "subset"),
+    "fold": ("fold",),
     "mpp": ("mpp", "pixel size", "µm/px", "um/px", "microns per pixel"),
     "mask": ("mask", "mask path"),
 }  # fmt: skip
@@ -72,6 +73,7 @@ def _case(table: Path, row: Row, image: Path, mask: Path | None) -> Case:
         None if mpp is None else (mpp, mpp),
         masks=(mask,) if mask else (),
         codes=_MASK_CODES if mask else (),
+        fold=cells["fold"],
     )
 
 

@@ -15,6 +15,7 @@ from napari_hact.graphs.structure import CellGraphSettings
 from napari_hact.viewer import catalogue
 from napari_hact.viewer.activity import Activity
 from napari_hact.viewer.layouts import fill_with_column, share_a_tab
+from napari_hact.viewer.legends import TypeKey
 from napari_hact.viewer.overlays import Subject
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
@@ -59,14 +60,20 @@ class PipelineDock(QWidget):
         self.reference = FileEdit(
             label="Reference", tooltip="An H&E image whose colours to match. Empty: standard ones."
         )
-        self.reference.choose_btn.text = "Choose…"
+        self.hover_net = FileEdit(
+            label="Full HoVer-Net",
+            tooltip="Its checkpoint, or a name such as hovernet_fast-pannuke. It gives nucleus "
+            "types, and takes minutes without a graphics card. Empty: the quick network.",
+        )
+        self.reference.choose_btn.text = self.hover_net.choose_btn.text = "Choose…"
+        self.key = TypeKey()
         self.own_nuclei = self._labels_choice("Nuclei from")
         self.own_regions = self._labels_choice("Regions from")
         self.numbers = {key: _number(key, *look) for key, look in _NUMBERS.items()}
         self.buttons: dict[Stage, PushButton] = {}
         leading = {
             Stage.STAIN: [self.method, self.reference],
-            Stage.NUCLEI: [self.own_nuclei],
+            Stage.NUCLEI: [self.own_nuclei, self.hover_net],
             Stage.REGIONS: [self.own_regions],
         }
         self._form = Container()
@@ -83,7 +90,9 @@ class PipelineDock(QWidget):
             label.setMinimumWidth(_LABEL_WIDTH)
         notice = text_label("color: gray;")
         notice.setText("Classify in Review uses your Labels layers, but the model's own settings.")
-        fill_with_column(self, self.picker, self._form.native, self.activity, self.summary, notice)
+        fill_with_column(
+            self, self.picker, self._form.native, self.activity, self.summary, self.key, notice
+        )
 
         share_a_tab(self)
         self._share_labels()
@@ -106,7 +115,8 @@ class PipelineDock(QWidget):
             extent, maker = self.session.chosen_extent(image), self.session.stages_maker(image)
             self.session.overlays.claim(self)
             path = Path(reference) if reference else None
-            work = partial(run_stage, stage, self.settings(), path, lambda: maker(extent.read()))
+            given = self.settings(), path, self.hover_net.line_edit.value.strip()
+            work = partial(run_stage, stage, *given, lambda mpp: maker(extent.read(mpp)))
             self.runner.start(work, partial(self._show, image, stage))
 
     def _show(self, image: Image, stage: Stage, outcome: Outcome) -> None:
@@ -116,6 +126,8 @@ class PipelineDock(QWidget):
         self.session.overlays.draw(image, outcome.drawings)
         self.session.overlays.subject = Subject(image, outcome.findings)
         say(self.summary, outcome.summary)
+        nuclei = outcome.findings.nuclei
+        self.key.show_types(None if nuclei is None else nuclei.types)
 
     def _withdraw(self) -> None:
         if self.session.overlays.owner is self:
@@ -124,6 +136,7 @@ class PipelineDock(QWidget):
     def _forget(self) -> None:
         self.runner.cancel()
         say(self.summary, "")
+        self.key.hide()
 
     def _labels_choice(self, label: str) -> ComboBox:
         def choices(_: ComboBox) -> list[tuple[str, Any]]:

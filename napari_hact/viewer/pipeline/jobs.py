@@ -39,28 +39,32 @@ def run_stage(
     stage: Stage,
     chosen: dict[str, dict[str, Any]],
     reference: Path | None,
-    prepare: Callable[[], Stages],
+    hover_net: str,
+    prepare: Callable[[float], Stages],
     progress: Progress,
 ) -> Iterator[Outcome]:
     """Run one stage, and draw it with the stages that it rests on."""
     from napari_hact.models.card import Preprocessing
     from napari_hact.models.model import load_model
 
-    stages = prepare()
-    region = stages.region
     progress("Normalising the stain", 0)
     if reference is not None:
         stain, picture = chosen["stain"], read_picture(reference)
         pixels = picture.pixels if isinstance(picture.pixels, np.ndarray) else picture.overview
         stain["target"] = reference_stains(pixels, stain["method"])
-    settings = Preprocessing.model_validate(chosen)
+    settings, model = Preprocessing.model_validate(chosen), load_model()
+    if hover_net and stage in (Stage.NUCLEI, Stage.GRAPHS):
+        progress("Loading HoVer-Net", 0)
+        model = model.with_nuclei(hover_net)
+        settings = settings.with_hover(model.card.preprocessing.nuclei.hover)
+    stages, network = prepare(settings.stain.mpp), model.nuclei
+    region = stages.region
     drawings = drawing.normalised(region, stages.normalised(settings.stain).pixels.copy())
     facts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
     nuclei = regions = hierarchy = None
     if stage in (Stage.NUCLEI, Stage.GRAPHS):
-        network = load_model().nuclei
         nuclei = stages.nuclei(settings, network, progress)
-        drawings += drawing.nuclei(region, nuclei)
+        drawings += drawing.nuclei(region, nuclei) + drawing.types(region, nuclei)
         facts.append(f"{len(nuclei):,} nuclei")
     if stage in (Stage.REGIONS, Stage.GRAPHS):
         progress("Finding tissue regions", 0.8)

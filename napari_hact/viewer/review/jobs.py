@@ -11,7 +11,7 @@ from napari_hact.images.picture import Extent
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Explainer
-from napari_hact.runtime.bundled import SAMPLE
+from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, part
 
@@ -28,7 +28,8 @@ def load(names: tuple[str, ...]) -> Iterator[tuple[str, Model]]:
     for name in names:
         yield name, (model := load_model(name))
         # The first pass of a network is slow, so it is made before the first click.
-        api.classify(read_picture(SAMPLE).pixels[300:500, 450:650], 0.5, model=model)
+        if name in BUNDLED_MODELS:
+            api.classify(read_picture(SAMPLE).pixels[300:500, 450:650], 0.5, model=model)
 
 
 def list_models() -> Iterator[dict[str, ModelCard]]:

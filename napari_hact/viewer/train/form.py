@@ -8,29 +8,19 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QWidget
 
-from napari_hact.runtime.bundled import NETWORK_NAMES
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import models_folder, named_folder
-from napari_hact.training.options import DEFAULT_MINUTES, IMAGENET, TrainingOptions
+from napari_hact.training.options import DEFAULT_MINUTES, IMAGENET, TASKS, TrainingOptions
+from napari_hact.training.variants import STANDARD, VARIANTS
 from napari_hact.viewer.widgets import choice, field
 
 if TYPE_CHECKING:
     from napari_hact.models.card import ModelCard
 
-_TASKS = {
-    "From the labels": None,
-    "BACH, 4 classes": "bach",
-    "BRACS, 7 classes": "bracs-7",
-    "BRACS, 4 classes": "bracs-4",
-    "BRACS, binary tree": "bracs-tree",
-    "Prostate grade groups": "grade-groups",
-}
-
 
 class TrainingForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._cards: dict[str, ModelCard] = {}
         self.name = field("What the new model is called in the Review dock.", "")
         self.organ = field("A second opinion needs two models of one organ.", "such as colon")
         self.mpp = field("Micrometres per pixel. It overrides the files' values.", "from the files")
@@ -41,10 +31,10 @@ class TrainingForm(QWidget):
         self.more = QCheckBox("More options")
         self.more.setToolTip("The network, the classes, the time budget and cross-validation.")
         self.arch = choice("HACT-Net reads cells and tissue regions; MS-RGCN reads tiles.")
-        for kind, title in NETWORK_NAMES.items():
-            self.arch.addItem(title, kind)
+        self.arch.addItem("As the starting model")
         self.task = choice("A preset's classes, in their order of severity.")
-        for title, name in _TASKS.items():
+        self.task.addItem("From the labels")
+        for name, title in TASKS.items():
             self.task.addItem(title, name)
         self.classes = field(
             "Your classes between commas, if they have an order.", "mildest, …, worst"
@@ -53,27 +43,49 @@ class TrainingForm(QWidget):
         self.minutes.setValue(round(DEFAULT_MINUTES))
         self.folds = _number("Train once more for each fold, to score every case.", 1, 20, " folds")
         self.folds.setSpecialValueText("None")
+        self.research = QCheckBox("The papers' variants")
+        self.research.setToolTip("More networks, other encoders and every setting, for research.")
+        self.profile = choice("The paper's crops, encoders and sizes need a graphics card.")
+        self.profile.addItem("Fast")
+        self.profile.addItem("As in the paper (slow)", "paper")
+        self.encoder = field(
+            "A timm name, a hub repository or a folder. It is used frozen.", "ours"
+        )
+        self.nuclei = field(
+            "The full HoVer-Net's checkpoint or published name.", "the quick network"
+        )
+        self.settings = field("NAME=VALUE, between spaces.", "such as layer=gin jumping=none")
+        self._for_research = {
+            "Profile": self.profile,
+            "Encoder": self.encoder,
+            "HoVer-Net": self.nuclei,
+            "Settings": self.settings,
+        }
         self._rare = {
             "Network": self.arch,
             "Task": self.task,
             "Classes": self.classes,
             "Time budget": self.minutes,
             "Cross-check": self.folds,
+            " ": self.research,
         }
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
         self._form.setVerticalSpacing(4)
         common = {"Pixel size": self.mpp, "Start from": self.start, "Training": self.mode}
         common |= {"Name": self.name, "Organ": self.organ, "": self.more}
-        for title, widget in (common | self._rare).items():
+        for title, widget in (common | self._rare | self._for_research).items():
             self._form.addRow(title, widget)
         self.more.toggled.connect(self._show_rare)
-        self.start.currentIndexChanged.connect(self._follow_start)
+        self.research.toggled.connect(self._show_research)
+        self.profile.activated.connect(self._start_afresh)
+        self.encoder.textEdited.connect(self._start_afresh)
+        self._show_research(False)
         self._show_rare(False)
         self.suggest_name()
 
     def list_models(self, cards: dict[str, ModelCard], chosen: str | None) -> None:
-        self._cards, chosen = cards, chosen or self.start.currentData()
+        chosen = chosen or self.start.currentData()
         self.start.clear()
         for name, card in cards.items():
             self.start.addItem(card.title, name)
@@ -98,6 +110,12 @@ class TrainingForm(QWidget):
             mpp = float(self.mpp.text().replace(",", ".")) if self.mpp.text().strip() else None
         except ValueError as error:
             raise InputError("Type the pixel size as a number in µm.") from error
+        research = {
+            "profile": self.profile.currentData(),
+            "encoder": self.encoder.text().strip() or None,
+            "nuclei": self.nuclei.text().strip() or None,
+            "settings": self.settings.text().split(),
+        }
         return TrainingOptions.checked(
             {
                 "mpp": mpp,
@@ -111,13 +129,25 @@ class TrainingForm(QWidget):
                 "folds": self.folds.value() if self.folds.value() > 1 else None,
                 "overwrite": overwrite,
             }
+            | (research if self.research.isChecked() else {})
         )
 
-    def _follow_start(self) -> None:
-        if card := self._cards.get(self.start.currentData()):
-            self.arch.setCurrentIndex(self.arch.findData(card.architecture.kind))
+    def _start_afresh(self) -> None:
+        if self.profile.currentData() or self.encoder.text():
+            self.start.setCurrentIndex(self.start.findData(IMAGENET))
+
+    def _show_research(self, shown: bool) -> None:
+        chosen = self.arch.currentData()
+        while self.arch.count() > 1:
+            self.arch.removeItem(1)
+        for name in VARIANTS if shown else STANDARD:
+            self.arch.addItem(VARIANTS[name].title, name)
+        self.arch.setCurrentIndex(max(0, self.arch.findData(chosen)))
+        for widget in self._for_research.values():
+            self._show_row(widget, shown)
 
     def _show_rare(self, shown: bool) -> None:
+        self.research.setChecked(shown and self.research.isChecked())
         for widget in self._rare.values():
             self._show_row(widget, shown)
 

@@ -1,0 +1,158 @@
+"""Other people's encoders, from timm or transformers. They are used frozen."""
+
+from collections.abc import Mapping
+from math import isqrt
+from typing import Annotated, Any, Literal, NoReturn
+
+import torch
+from pydantic import Field, StrictBool, StrictInt, field_validator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from napari_hact.graphs.encoder import DESCRIBING, Encoder, Spacing
+from napari_hact.runtime.device import device_of
+from napari_hact.runtime.errors import ModelError
+from napari_hact.runtime.extras import from_extra
+from napari_hact.runtime.inference import Foreign
+from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.settings import Settings
+
+TRANSFORMERS_TYPES = "vit", "dinov2", "dinov2_with_registers"
+
+# With neither a slash, a dot nor a colon, a card can name no file and no address.
+_Word = Annotated[str, Field(pattern="^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+_Number = (
+    StrictBool
+    | Annotated[StrictInt, Field(ge=0, le=16_384)]
+    | Annotated[float, Field(ge=0, le=100)]
+)
+_Positive = Annotated[float, Field(gt=0)]
+_LOADING = "pretrained", "checkpoint", "cache", "attn_impl"
+_PIXELS_AT_ONCE = 800_000
+
+
+class PretrainedSettings(Settings):
+    kind: Literal["timm", "transformers"]
+    name: str
+    """For people."""
+    architecture: _Word
+    arguments: tuple[tuple[_Word, _Number | _Word | tuple[_Number, ...] | None], ...] = ()
+    window: int = Field(ge=32, le=2048)
+    mean: tuple[float, float, float]
+    std: tuple[_Positive, _Positive, _Positive]
+    cells: int = Field(default=1, ge=1, le=256)
+    """Along a window's side."""
+    width: int = Field(default=1, ge=1, le=4096)
+
+    @field_validator("arguments")
+    @classmethod
+    def _only_shape_the_network(cls, pairs: tuple[tuple[str, Any], ...]) -> object:
+        if loading := [name for name, _ in pairs if name.startswith(_LOADING)]:
+            raise ValueError(f"{loading[0]} is not allowed")
+        return pairs
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (self.width,)
+
+    def blank(self) -> Encoder:
+        arguments = dict(self.arguments)
+        try:
+            if self.kind == "timm":
+                return Pretrained(timm_model(self.architecture, arguments), self)
+            if self.architecture not in TRANSFORMERS_TYPES:
+                raise ValueError(f"its type is not one of {', '.join(TRANSFORMERS_TYPES)}")
+            library = from_extra("transformers", "transformers")
+            config = library.AutoConfig.for_model(self.architecture, **arguments)
+            return Pretrained(without_pooler(library.AutoModel.from_config(config)), self)
+        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+            raise ModelError(f"The encoder {self.name} cannot be built: {error}") from error
+
+
+def timm_model(name: str, arguments: Mapping[str, Any], *, pretrained: bool = False) -> nn.Module:
+    import timm  # It takes a second, and the bundled models do without it.
+
+    layers = {each: getattr(timm.layers, each) for each in ("GluMlp", "SwiGLU", "SwiGLUPacked")}
+    given: dict[str, Any] = {key: layers.get(value, value) for key, value in arguments.items()}
+    given["num_classes"] = 0
+    return timm.create_model(name, pretrained=pretrained, **given)
+
+
+def without_pooler(model: nn.Module) -> nn.Module:
+    """transformers adds an untrained one to a ViT."""
+    model.pooler = None  # type: ignore[assignment]
+    return model
+
+
+class Pretrained(Encoder, Foreign):
+    """It sees windows of the size that it was trained on, whose maps are laid side by side."""
+
+    def __init__(self, trunk: nn.Module, settings: PretrainedSettings) -> None:
+        super().__init__()
+        self.trunk: Any = trunk
+        self.settings, self.window = settings, settings.window
+        stride = settings.window / settings.cells
+        self.spacings = (Spacing(stride, (stride - 1) / 2),)
+
+    @torch.no_grad()
+    def maps(self, images: Tensor, progress: Progress = silent) -> list[Tensor]:
+        side, (count, height, width, _) = self.window, images.shape
+        padded = functional.pad(images, (0, 0, 0, -width % side, 0, -height % side), value=255)
+        grid = padded.unfold(1, side, side).unfold(2, side, side).permute(0, 1, 2, 4, 5, 3)
+        batches, maps = grid.flatten(0, 2).split(max(1, _PIXELS_AT_ONCE // side**2)), []
+        for done, batch in enumerate(batches):
+            progress(DESCRIBING, done / len(batches))
+            maps.append(self.window_maps(batch))
+        laid_out = torch.cat(maps).unflatten(0, (count, *grid.shape[1:3])).swapaxes(2, 3)
+        return [laid_out.flatten(3, 4).flatten(1, 2)]
+
+    @torch.no_grad()
+    def window_maps(self, windows: Tensor) -> Tensor:
+        is_timm = self.settings.kind == "timm"
+        with self.reduced_precision():
+            seen = self._standardised(windows)
+            found = (self.trunk.forward_features(seen) if is_timm else self.trunk(seen)[0]).float()
+        if found.ndim == 3:
+            # Class and register tokens come first, and are too few to make another row.
+            side = isqrt(found.shape[1])
+            return found[:, -(side**2) :].unflatten(1, (side, side))
+        is_channels_last = found.shape[1] == found.shape[2] != found.shape[3]
+        return found if is_channels_last else found.permute(0, 2, 3, 1)
+
+    @torch.no_grad()
+    def embed(self, crops: Tensor) -> Tensor:
+        with self.reduced_precision():
+            seen = self._standardised(crops)
+            if self.settings.kind == "transformers":
+                return self.trunk(seen)[0][:, 0].float()
+            if (vectors := self.trunk(seen).float()).shape[1:] == (self.settings.width,):
+                return vectors
+        # Some pool to another width than their map's, and some not at all.
+        return self.window_maps(crops).mean(dim=(1, 2))
+
+    def _standardised(self, images: Tensor) -> Tensor:
+        shares = images.to(device_of(self)) / 255
+        mean, std = map(shares.new_tensor, (self.settings.mean, self.settings.std))
+        return ((shares - mean) / std).permute(0, 3, 1, 2)
+
+
+class AbsentSettings(Settings):
+    """Of a model that came without its encoder, and so reads only graph files."""
+
+    kind: Literal["absent"] = "absent"
+    width: int = Field(ge=0, le=4096)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (self.width,)
+
+    def blank(self) -> Encoder:
+        return _Absent()
+
+
+class _Absent(Encoder, Foreign):
+    def at_scale(self, index: int) -> NoReturn:
+        raise ModelError(
+            "This model has no encoder, so it classifies only graph files. For images, import "
+            "it again with --encoder."
+        )

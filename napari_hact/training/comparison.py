@@ -1,0 +1,184 @@
+"""Training several variants on the same splits, to compare them."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from napari_hact.images.grids import Floats, Indices
+from napari_hact.models.classifier import blank_network
+from napari_hact.models.task import Task
+from napari_hact.runtime.device import choose_device
+from napari_hact.runtime.errors import CancelledError
+from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.runtime.workers import Workers, started
+from napari_hact.training.cache import Entry, made, trim_cache
+from napari_hact.training.classifier import Example, train_classifier, training_examples
+from napari_hact.training.cohort import Cohort, cohort_of, comparison_splits
+from napari_hact.training.comparison_table import Comparison, Trial
+from napari_hact.training.datasets.cases import Case, listed
+from napari_hact.training.datasets.opening import open_dataset
+from napari_hact.training.encoder_stage import new_encoder, stored_encoding
+from napari_hact.training.encoding import Encoding
+from napari_hact.training.job import Job
+from napari_hact.training.loop import Schedule, Watch
+from napari_hact.training.options import ComparisonOptions
+from napari_hact.training.preparation import Labelled, Segmenter, prepare
+from napari_hact.training.recipe import base_model, recipe_for
+from napari_hact.training.splits import TEST, TRAIN, VALIDATION
+from napari_hact.training.tasks import choose_task
+from napari_hact.training.timeline import SEGMENTING, Listener, Timeline
+
+_SEGMENTING_SHARE = 0.08
+
+
+def run_comparison(data: Path, options: ComparisonOptions, listener: Listener) -> Comparison:
+    """Each finished network's answers are cached, so a stopped comparison resumes."""
+    with (
+        started(options.workers, options.scheduler) as workers,
+        tempfile.TemporaryDirectory() as at,
+    ):
+        comparison = _compare(data.absolute(), options, listener, workers, Path(at))
+    trim_cache()
+    return comparison
+
+
+def _compare(
+    data: Path, options: ComparisonOptions, listener: Listener, workers: Workers, scratch: Path
+) -> Comparison:
+    dataset = open_dataset(data, options)
+    chosen = {arch: options.for_training(arch) for arch in options.archs}
+    base = base_model(first := next(iter(chosen.values())))
+    for message in dataset.notes:
+        listener.note(message)
+    task, cases = choose_task(dataset, first, base.card.task, listener.note)
+    jobs = {
+        arch: Job(task, recipe_for(each, base), each, scratch, listener, Timeline(silent), workers)
+        for arch, each in chosen.items()
+    }
+    cohorts = _cohorts(cases, jobs, part(listener.progress, 0, _SEGMENTING_SHARE))
+    cohort = next(iter(cohorts.values()))
+    splits = comparison_splits(cohort, next(iter(jobs.values())), options.folds)
+
+    trials, encodings = [], _Encodings(scratch)
+    seeds = range(options.seed, options.seed + options.seeds)
+    for done, (arch, job) in enumerate(jobs.items()):
+        span = np.interp([done, done + 1], [0, len(jobs)], [_SEGMENTING_SHARE, 1])
+        progress = _named(arch, part(listener.progress, *span))
+        runs = list(product(seeds, splits))
+        fits = []
+        for number, (seed, sides) in enumerate(runs):
+            step = part(progress, 0.3 * number / len(runs), 0.3 * (number + 1) / len(runs))
+            seeded = job.options.model_copy(update={"seed": seed})
+            fitting = replace(job, options=seeded, timeline=Timeline(step))
+            fits.append(_fit(fitting, cohorts[arch], sides, encodings, step))
+        answers = dict(_answers(fits, workers, part(progress, 0.3, 1)))
+        trials += [
+            Trial(arch, seed, number % len(splits), np.flatnonzero(sides == TEST), answers[number])
+            for number, (seed, sides) in enumerate(runs)
+        ]
+    cases = [item.case for item in cohort.items]
+    return Comparison(task, cases, cohort.labels, cohort.groups, trials, options)
+
+
+def _cohorts(cases: Sequence[Case], jobs: dict[str, Job], progress: Progress) -> dict[str, Cohort]:
+    """The same cases for each variant, prepared with its own settings."""
+    job, prepared = next(iter(jobs.values())), {}
+    segmenters = list(dict.fromkeys(each.recipe.segmenter for each in jobs.values()))
+    for done, segmenter in enumerate(segmenters):
+        step = part(progress, done / len(segmenters), (done + 1) / len(segmenters))
+        items, unusable = prepare(cases, segmenter, _named(SEGMENTING, step), job.workers)
+        if reasons := [f"{each.case.name} ({each.message})" for each in unusable]:
+            job.note(f"These cannot be used and are left out: {listed(reasons)}.")
+        prepared[segmenter], cases = items, [item.case for item in items]
+    usable = set(map(id, cases))
+    cohorts: dict[Segmenter, Cohort] = {
+        segmenter: cohort_of([item for item in items if id(item.case) in usable], job)
+        for segmenter, items in prepared.items()
+    }
+    return {arch: cohorts[each.recipe.segmenter] for arch, each in jobs.items()}
+
+
+class _Encodings:
+    """A frozen encoder serves every fold, and a fine-tuned one every variant of its fold."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._made: dict[object, Encoding] = {}
+
+    def get(self, job: Job, training: Labelled, validation: Labelled) -> Encoding:
+        effort = job.effort(len(training))
+        fold = effort.encoder and (effort.encoder, *(item.key[0] for item, _ in training))
+        if (key := (job.recipe.settings, fold)) not in self._made:
+            encoder = new_encoder(job, training, validation, effort)
+            if job.is_hurried:
+                raise CancelledError("Cancelled. Run it again to go on from here.")
+            (folder := self._scratch / str(len(self._made))).mkdir()
+            self._made[key] = stored_encoding(job, encoder, folder)
+        return replace(self._made[key], architecture=job.architecture, with_looks=False)
+
+
+def _fit(
+    job: Job, cohort: Cohort, sides: Indices, encodings: _Encodings, progress: Progress
+) -> Entry[Floats]:
+    """Build a fold's graphs now, and leave its network to whoever calls the entry."""
+    training, validation, tested = (cohort.labelled(sides == n) for n in (TRAIN, VALIDATION, TEST))
+    encoding, effort = encodings.get(job, training, validation), job.effort(len(training))
+    examples = training_examples(
+        training,
+        encoding,
+        copies=effort.copies,
+        with_foci=False,
+        progress=_named("graphs", progress),
+        workers=job.workers,
+    )
+    checked, asked = (
+        [Example(encoding.plain(item), label) for item, label in side]
+        for side in (validation, tested)
+    )
+    # With a time limit, a slower variant would get fewer steps.
+    schedule = effort.network.model_copy(update={"minutes": None})
+    graphs = [
+        [(repr(each.load), each.label) for each in side] for side in (examples, checked, asked)
+    ]
+    widths = job.recipe.settings.encoder.widths
+    return Entry(
+        ("answers", graphs, job.task, job.architecture, schedule),
+        partial(_fitted_answers, job.task, encoding, widths, examples, checked, asked, schedule),
+    )
+
+
+def _fitted_answers(
+    task: Task,
+    encoding: Encoding,
+    widths: Sequence[int],
+    examples: Sequence[Example],
+    checked: Sequence[Example],
+    asked: Sequence[Example],
+    schedule: Schedule,
+) -> Floats:
+    torch.manual_seed(schedule.seed)
+    device = choose_device(encoding.device)
+    network = blank_network(encoding.architecture, widths, list(task.classes), task.questions)
+    network.to(device)
+    train_classifier(network, examples, checked, schedule, Watch(), task=task)
+    with torch.no_grad():
+        logits = [network(each.load().graph.to(device)).logits for each in asked]
+    return torch.vstack(logits).softmax(dim=1).cpu().numpy()
+
+
+def _answers(
+    fits: Sequence[Entry[Floats]], workers: Workers, progress: Progress
+) -> Iterator[tuple[int, Floats]]:
+    for done, (number, result) in enumerate(made(fits, workers)):
+        progress(f"network {done + 1} of {len(fits)}", done / len(fits))
+        yield number, np.array(result())
+
+
+def _named(name: str, progress: Progress) -> Progress:
+    return lambda detail, done: progress(f"{name}, {detail}", done)

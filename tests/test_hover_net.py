@@ -1,0 +1,111 @@
+import csv
+import pickle
+
+import huggingface_hub
+import numpy as np
+import pytest
+import tifffile
+import torch
+from made_hover_net import seeded_state
+from PIL import Image
+from skimage.draw import disk
+
+import napari_hact
+from napari_hact.analysis.findings import Findings, pack_findings
+from napari_hact.entities.hover_net import HoverNet
+from napari_hact.entities.hover_weights import fetch_hover_net
+from napari_hact.entities.nuclei import HoverSettings, split_as_hover_net
+from napari_hact.exchange.measurements import nucleus_rows
+from napari_hact.runtime.errors import ModelError
+from napari_hact.training.metrics import instance_scores
+from napari_hact.training.nuclei import hover_targets
+
+# What TIAToolbox 2.1.3 gives with the same weights, in channel 1 at three places.
+THEIRS = {
+    "fast": {
+        "tp": [0.0741, -0.1494, 0.0186],
+        "np": [-0.5386, -0.6013, -0.0207],
+        "hv": [0.2401, 0.2866, 0.284],
+    },
+    "original": {"np": [-0.0481, 0.175, 0.0876], "hv": [0.4965, 0.6207, 0.1613]},
+}
+
+
+@pytest.mark.parametrize(
+    ("mode", "types", "size"), [("fast", "abcde", 37_639_626), ("original", "", 45_028_676)]
+)
+def test_the_network_gives_what_tiatoolboxs_gives(mode, types, size, skin):
+    network = HoverNet(HoverSettings(mode=mode, types=list(types))).eval().requires_grad_(False)
+    network.load_state_dict(seeded_state(network), strict=False)
+    assert sum(each.numel() for each in network.parameters()) == size
+    window = torch.tensor(skin[None, : network.window, : network.window]).permute(0, 3, 1, 2)
+    outputs = network(window / 255)
+    assert outputs.keys() == THEIRS[mode].keys()
+    for name, output in outputs.items():
+        assert output.shape[2:] == (network.step, network.step)
+        places = output[0, 1, [0, 31, -1], [5, 60, -1]]
+        assert places.tolist() == pytest.approx(THEIRS[mode][name], abs=1e-3)
+
+
+def test_the_form_is_read_from_the_tensors(hover_checkpoint, model, skin, tmp_path, monkeypatch):
+    loaded = model.with_nuclei(hover_checkpoint)
+    assert loaded.card.preprocessing.nuclei.hover.types[0] == "neoplastic"
+    maps = loaded.nuclei.maps(skin[:40, :50])
+    assert maps.logit.shape == maps.types.shape == (40, 50)
+    assert np.isfinite(maps.logit).all()
+    assert pickle.loads(pickle.dumps(loaded)).card == loaded.card
+
+    state = HoverNet(HoverSettings(mode="original", types=list("ab"))).state_dict()
+    torch.save(state | {"upsample2x.unpool_mat": torch.ones(2, 2)}, tmp_path / "mine.pth")
+    asked = []
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda *at: asked.append(at) or tmp_path / "mine.pth"
+    )
+    found = fetch_hover_net("hovernet_original-consep").settings
+    assert found == HoverSettings(mode="original", types=["type 1", "type 2"])
+    assert asked == [("TIACentre/TIAToolbox_pretrained_weights", "hovernet_original-consep.pth")]
+
+
+@pytest.mark.parametrize(
+    ("write", "reason"),
+    [
+        (lambda path: None, "neither a file nor"),
+        (lambda path: path.write_text("<html>Quota exceeded"), "damaged, or not a checkpoint"),
+        (lambda path: torch.save({"a": torch.ones(1)}, path), "does not hold HoVer-Net"),
+        (lambda path: torch.save({"decoder.np.u3.conva.weight": torch.ones(3)}, path), "not fit"),
+    ],
+)
+def test_other_files_are_refused_in_a_line(write, reason, tmp_path):
+    write(tmp_path / "a.pth")
+    with pytest.raises(ModelError, match=reason) as caught:
+        fetch_hover_net(tmp_path / "a.pth")
+    assert "\n" not in str(caught.value)
+
+
+def test_the_published_watershed_splits_touching_nuclei():
+    truth = np.zeros((100, 100), np.int32)
+    for number, centre in enumerate([(30, 30), (30, 58), (58, 30)], start=1):
+        truth[disk(centre, 16)] = number
+    _, vertical, horizontal = np.moveaxis(hover_targets(truth), 2, 0).copy()
+    assert min(instance_scores(truth, split_as_hover_net(truth > 0, vertical, horizontal))) > 0.9
+
+
+def test_segment_stitches_windows_and_writes_types(hover_net, skin, model, command, tmp_path):
+    Image.fromarray(piece := skin[:203, 200:]).save(tmp_path / "a.png")
+    command("segment", tmp_path / "a.png", "--mpp", 0.5, "--nuclei", hover_net, "--out", tmp_path)
+    labels = tifffile.imread(tmp_path / "a.nuclei.tif")
+    small = napari_hact.segment(piece, 0.5, model=model)[0]
+    assert ((small > 0) & (labels > 0)).sum() / ((small > 0) | (labels > 0)).sum() > 0.7
+    rows = list(csv.DictReader((tmp_path / "a.nuclei.csv").read_text().splitlines()))
+    assert [int(row["nucleus"]) for row in rows] == np.unique(labels)[1:].tolist()
+    red = {row["type"]: piece[labels == int(row["nucleus"]), 0].mean() for row in rows}
+    assert red["inflammatory"] < red["neoplastic"]
+    assert all(0.5 <= float(row["type_confidence"]) <= 1 for row in rows)
+
+
+def test_types_reach_a_review_and_its_answer_is_never_ok(hover_net, skin, model):
+    analysis = napari_hact.classify(skin[:200, 200:], 0.5, model=model.with_nuclei(hover_net))
+    assert (analysis.card.trust.min_confidence, analysis.card.scores) == (1, ())
+    findings = Findings(analysis.normalised).with_part(pack_findings(analysis))
+    kept = [row.type["type"] for row in nucleus_rows(findings)]
+    assert kept == analysis.nuclei.types.names.tolist() != []
