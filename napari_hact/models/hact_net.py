@@ -73,7 +73,9 @@ class Stack(nn.Module):
         for layer in self.layers:
             x = layer(x, edge_index, graph_sizes)
             outputs.append(x)
-        return self.jumping_knowledge(outputs) if self.jumping_knowledge else x, outputs
+        # oneDNN keeps a plan and its buffers for each node count that its LSTM meets.
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+            return self.jumping_knowledge(outputs) if self.jumping_knowledge else x, outputs
 
 
 class HactNet(nn.Module):

@@ -1,6 +1,7 @@
 """Training several variants on the same splits, to compare them."""
 
-import tempfile
+import hashlib
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from napari_hact.models.classifier import blank_network
 from napari_hact.models.task import Task
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import CancelledError
+from napari_hact.runtime.files import cache_folder
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.workers import Workers, started
 from napari_hact.training.cache import Entry, made, trim_cache
@@ -34,16 +36,16 @@ from napari_hact.training.splits import TEST, TRAIN, VALIDATION
 from napari_hact.training.tasks import choose_task
 from napari_hact.training.timeline import SEGMENTING, Listener, Timeline
 
-_SEGMENTING_SHARE = 0.08
+_SEGMENTED, _ENCODED = 0.08, 0.25
 
 
 def run_comparison(data: Path, options: ComparisonOptions, listener: Listener) -> Comparison:
-    """Each finished network's answers are cached, so a stopped comparison resumes."""
-    with (
-        started(options.workers, options.scheduler) as workers,
-        tempfile.TemporaryDirectory() as at,
-    ):
-        comparison = _compare(data.absolute(), options, listener, workers, Path(at))
+    """Checkpoints and each finished network's answers are kept, so a stopped run resumes."""
+    run = hashlib.sha256(repr((data.absolute(), options)).encode()).hexdigest()[:16]
+    scratch = cache_folder().absolute() / "comparisons" / run
+    with started(options.workers, options.scheduler) as workers:
+        comparison = _compare(data.absolute(), options, listener, workers, scratch)
+    shutil.rmtree(scratch, ignore_errors=True)
     trim_cache()
     return comparison
 
@@ -61,27 +63,25 @@ def _compare(
         arch: Job(task, recipe_for(each, base), each, scratch, listener, Timeline(silent), workers)
         for arch, each in chosen.items()
     }
-    cohorts = _cohorts(cases, jobs, part(listener.progress, 0, _SEGMENTING_SHARE))
+    cohorts = _cohorts(cases, jobs, part(listener.progress, 0, _SEGMENTED))
     cohort = next(iter(cohorts.values()))
     splits = comparison_splits(cohort, next(iter(jobs.values())), options.folds)
 
-    trials, encodings = [], _Encodings(scratch)
-    seeds = range(options.seed, options.seed + options.seeds)
-    for done, (arch, job) in enumerate(jobs.items()):
-        span = np.interp([done, done + 1], [0, len(jobs)], [_SEGMENTING_SHARE, 1])
-        progress = _named(arch, part(listener.progress, *span))
-        runs = list(product(seeds, splits))
-        fits = []
-        for number, (seed, sides) in enumerate(runs):
-            step = part(progress, 0.3 * number / len(runs), 0.3 * (number + 1) / len(runs))
-            seeded = job.options.model_copy(update={"seed": seed})
-            fitting = replace(job, options=seeded, timeline=Timeline(step))
-            fits.append(_fit(fitting, cohorts[arch], sides, encodings, step))
-        answers = dict(_answers(fits, workers, part(progress, 0.3, 1)))
-        trials += [
-            Trial(arch, seed, number % len(splits), np.flatnonzero(sides == TEST), answers[number])
-            for number, (seed, sides) in enumerate(runs)
-        ]
+    runs = list(
+        product(jobs, range(options.seed, options.seed + options.seeds), range(len(splits)))
+    )
+    fits, encodings = [], _Encodings(scratch)
+    for done, (arch, seed, fold) in enumerate(runs):
+        span = np.interp([done, done + 1], [0, len(runs)], [_SEGMENTED, _ENCODED])
+        step = _named(arch, part(listener.progress, *span))
+        seeded = jobs[arch].options.model_copy(update={"seed": seed})
+        job = replace(jobs[arch], options=seeded, timeline=Timeline(step))
+        fits.append(_fit(job, cohorts[arch], splits[fold], encodings, step))
+    answers = dict(_answers(fits, workers, part(listener.progress, _ENCODED, 1)))
+    trials = [
+        Trial(arch, seed, fold, np.flatnonzero(splits[fold] == TEST), answers[number])
+        for number, (arch, seed, fold) in enumerate(runs)
+    ]
     cases = [item.case for item in cohort.items]
     return Comparison(task, cases, cohort.labels, cohort.groups, trials, options)
 
@@ -118,7 +118,7 @@ class _Encodings:
             encoder = new_encoder(job, training, validation, effort)
             if job.is_hurried:
                 raise CancelledError("Cancelled. Run it again to go on from here.")
-            (folder := self._scratch / str(len(self._made))).mkdir()
+            folder = self._scratch / str(len(self._made))
             self._made[key] = stored_encoding(job, encoder, folder)
         return replace(self._made[key], architecture=job.architecture, with_looks=False)
 
@@ -176,7 +176,7 @@ def _answers(
     fits: Sequence[Entry[Floats]], workers: Workers, progress: Progress
 ) -> Iterator[tuple[int, Floats]]:
     for done, (number, result) in enumerate(made(fits, workers)):
-        progress(f"network {done + 1} of {len(fits)}", done / len(fits))
+        progress(f"Training, network {done + 1} of {len(fits)}", done / len(fits))
         yield number, np.array(result())
 
 
