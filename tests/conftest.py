@@ -9,10 +9,8 @@ from huggingface_hub import hf_hub_download
 from hypothesis import settings
 from made_hover_net import imitation, seeded_state
 from PIL import Image
-from typer.testing import CliRunner
 
 import napari_hact
-from napari_hact.cli import app
 from napari_hact.entities.hover_net import HoverNet
 from napari_hact.entities.nuclei import HoverSettings
 from napari_hact.images.reading import read_picture
@@ -123,8 +121,3 @@ def hover_net(hover_checkpoint, monkeypatch):
     """A checkpoint that finds real nuclei quickly, as its network is imitated."""
     monkeypatch.setattr(HoverNet, "forward", imitation())
     return hover_checkpoint
-
-
-@pytest.fixture
-def command():
-    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

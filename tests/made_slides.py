@@ -28,11 +28,11 @@ def write_ome(path, pixels, mpp=0.5, count=3, axes="YXS", **options):
     return path
 
 
-def write_aperio(path, pixels, mpp=0.5, count=3):
+def write_aperio(path, pixels, mpp=0.5, count=3, **options):
     description = f"Aperio Image Library|MPP = {mpp}"
     with tifffile.TiffWriter(path) as tiff:
         for level in halvings(pixels, count):
-            tiff.write(level, tile=(TILE, TILE), description=description, metadata=None)
+            tiff.write(level, tile=(TILE, TILE), description=description, metadata=None, **options)
     return path
 
 

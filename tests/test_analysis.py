@@ -59,6 +59,7 @@ def test_few_nuclei_and_a_single_region(n_nuclei, single_region, skin, model):
         stages.own_regions = Segmentation.from_labels(np.ones_like(labels), stages.region)
     analysis = analyse(stages, model)
     assert analysis.n_nuclei == n_nuclei
+    assert all(x.isfinite().all() and x.any(dim=1).all() for x in analysis.graph.x_dict.values())
     assert sum(analysis.probabilities.values()) == pytest.approx(1)
     evidence = analysis.evidence[analysis.prediction]
     assert (len(evidence.nuclei), len(evidence.regions)) == (n_nuclei, len(analysis.regions))
@@ -145,3 +146,9 @@ def test_the_weights_know_their_own_training_images(name, data):
     assert [
         napari_hact.classify(data / "bach" / f, 0.5, model=name).prediction for f in files
     ] == CLASSES
+
+
+def test_implausibly_few_nuclei_are_a_doubt(model):
+    signals = Signals(0, 0, fine_detail=0, nucleus_um2=None, tissue_mm2=0.5, mpp=0.5)
+    status, message = judge(model.card, 0.99, signals)
+    assert (status, "Hardly any nuclei" in message) == ("uncertain", True)

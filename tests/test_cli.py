@@ -1,27 +1,14 @@
-import csv
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import shapely
 import tifffile
+from commands import command, rows_of, started
 from PIL import Image
-from typer.testing import CliRunner
 
 from napari_hact.batch.inputs import find_inputs, output_stems
-from napari_hact.cli import app
 from napari_hact.exchange.files import write_table
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
-
-
-def predictions(folder):
-    with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def save(pixels, path):
@@ -37,10 +24,10 @@ def test_a_batch_gives_every_file_a_row(skin, skin_analysis, tmp_path):
     (cases / "empty.tif").touch()
     (cases / "notes.txt").touch()
     (cases / "._fork.png").touch()
-    result = run(
+    result = command(
         "classify", cases, tmp_path / "gone.png", "--mpp", 0.5, "--device", "cpu", "--out", tmp_path
     )
-    rows = {row["image"]: row for row in predictions(tmp_path)}
+    rows = {row["image"]: row for row in rows_of(tmp_path)}
     assert result.exit_code == 1
     assert {name: row["status"] for name, row in rows.items()} == {
         "'=glass.png": "refused",
@@ -60,8 +47,8 @@ def test_a_batch_gives_every_file_a_row(skin, skin_analysis, tmp_path):
 
 
 def test_a_missing_pixel_size_names_the_option(skin, tmp_path):
-    assert run("classify", save(skin, tmp_path / "a.png"), "--out", tmp_path).exit_code == 1
-    (row,) = predictions(tmp_path)
+    assert command("classify", save(skin, tmp_path / "a.png"), "--out", tmp_path).exit_code == 1
+    (row,) = rows_of(tmp_path)
     assert row["status"] == "failed"
     assert "--mpp" in row["message"]
 
@@ -74,8 +61,8 @@ def test_the_option_overrides_the_files_pixel_size(skin, tmp_path):
     )
     areas = []
     for extra in ([], ["--mpp", 0.5]):
-        assert run("classify", path, *extra, "--out", tmp_path).exit_code == 0
-        areas.append(float(predictions(tmp_path)[0]["tissue_mm2"]))
+        assert command("classify", path, *extra, "--out", tmp_path).exit_code == 0
+        areas.append(float(rows_of(tmp_path)[0]["tissue_mm2"]))
     assert areas == pytest.approx([0.0119, 0.0474], abs=3e-4)
 
 
@@ -93,8 +80,10 @@ def test_outlines_get_a_row_each(skin, tmp_path):
         ]
     ]
     (roi := tmp_path / "a.geojson").write_text(json.dumps(features), encoding="utf-8-sig")
-    run("classify", save(skin, tmp_path / "a.png"), "--mpp", 0.5, "--roi", roi, "--out", tmp_path)
-    top, off = predictions(tmp_path)
+    command(
+        "classify", save(skin, tmp_path / "a.png"), "--mpp", 0.5, "--roi", roi, "--out", tmp_path
+    )
+    top, off = rows_of(tmp_path)
     assert (top["region"], top["tissue_mm2"], off["region"]) == ("1 top", "0.02", "2")
     assert "outside the image" in off["message"]
 
@@ -103,7 +92,7 @@ def test_segment_writes_labels_of_the_inputs_size(skin, skin_analysis, tmp_path)
     save(skin.repeat(2, 0).repeat(2, 1), tmp_path / "in/skin.png")
     save(np.full((50, 70, 3), 240, np.uint8), tmp_path / "in/glass.png")
     assert (
-        run(
+        command(
             "segment", tmp_path / "in", "--mpp", 0.25, "--device", "cpu", "--out", tmp_path
         ).exit_code
         == 0
@@ -136,13 +125,10 @@ def test_an_interrupted_run_leaves_the_earlier_table(tmp_path):
     write_table(tmp_path / "predictions.csv", ["image"], [{"image": "old"}])
     with pytest.raises(KeyboardInterrupt):
         write_table(tmp_path / "predictions.csv", ["image"], rows())
-    assert predictions(tmp_path) == [{"image": "old"}]
+    assert rows_of(tmp_path) == [{"image": "old"}]
 
 
 def test_a_wrong_model_is_one_line_and_not_a_traceback(tmp_path):
-    command = ["classify", "a.png", "--model", "prostate", "--out", tmp_path]
-    done = subprocess.run(
-        [sys.executable, "-m", "napari_hact", *command], capture_output=True, text=True
-    )
-    assert done.returncode == 2
-    assert done.stderr.startswith("Error: 'prostate' is neither")
+    process = started("classify", "a.png", "--model", "prostate", "--out", tmp_path)
+    (line,) = process.communicate()[0].splitlines()
+    assert (process.returncode, line[:28]) == (2, "Error: 'prostate' is neither")

@@ -1,13 +1,10 @@
 import math
-import re
 import shutil
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 import torch
-from PIL import Image
 from torch_geometric.data import Data
 
 import napari_hact
@@ -96,14 +93,6 @@ def test_rgcn_agrees_with_dgls_layer(tile_graph):
     torch.testing.assert_close(
         ours(x, edges.edge_index, edges.edge_type), expected, atol=1e-4, rtol=0
     )
-
-
-def test_the_manuals_example_runs(skin, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[1] / "docs/scripting.md").read_text(encoding="utf-8")
-    Image.fromarray(skin).save(tmp_path / "case.png")
-    monkeypatch.chdir(tmp_path)
-    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], names := {})
-    assert_same(names["stored"], names["back"])
 
 
 def test_without_the_extra_it_says_what_to_install(skin_analysis, monkeypatch):

@@ -1,4 +1,3 @@
-import csv
 import pickle
 
 import huggingface_hub
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from commands import command, rows_of
 from made_hover_net import seeded_state
 from PIL import Image
 from skimage.draw import disk
@@ -90,13 +90,13 @@ def test_the_published_watershed_splits_touching_nuclei():
     assert min(instance_scores(truth, split_as_hover_net(truth > 0, vertical, horizontal))) > 0.9
 
 
-def test_segment_stitches_windows_and_writes_types(hover_net, skin, model, command, tmp_path):
+def test_segment_stitches_windows_and_writes_types(hover_net, skin, model, tmp_path):
     Image.fromarray(piece := skin[:203, 200:]).save(tmp_path / "a.png")
     command("segment", tmp_path / "a.png", "--mpp", 0.5, "--nuclei", hover_net, "--out", tmp_path)
     labels = tifffile.imread(tmp_path / "a.nuclei.tif")
     small = napari_hact.segment(piece, 0.5, model=model)[0]
     assert ((small > 0) & (labels > 0)).sum() / ((small > 0) | (labels > 0)).sum() > 0.7
-    rows = list(csv.DictReader((tmp_path / "a.nuclei.csv").read_text().splitlines()))
+    rows = rows_of(tmp_path / "a.nuclei.csv")
     assert [int(row["nucleus"]) for row in rows] == np.unique(labels)[1:].tolist()
     red = {row["type"]: piece[labels == int(row["nucleus"]), 0].mean() for row in rows}
     assert red["inflammatory"] < red["neoplastic"]

@@ -1,10 +1,10 @@
-import csv
 import json
 import shutil
 from importlib.util import find_spec
 
 import pytest
 import torch
+from commands import command, rows_of
 from scipy.special import softmax
 
 import napari_hact
@@ -29,10 +29,6 @@ def imported(checkpoint, tmp_path_factory):
     return napari_hact.import_model(checkpoint, tmp_path_factory.mktemp("imported") / "bracs")
 
 
-def rows_of(folder):
-    return list(csv.DictReader((folder / "predictions.csv").read_text("utf-8").splitlines()))
-
-
 def gin_on_cells(features, classes=3):
     """A CG-GNN with two GIN layers, whose outputs are concatenated."""
     layers = {"0.mlp.mlp.0": (8, features)} | {
@@ -48,7 +44,7 @@ def gin_on_cells(features, classes=3):
 
 
 @needs_dgl
-def test_the_authors_graphs_give_the_authors_probabilities(imported, data, command, tmp_path):
+def test_the_authors_graphs_give_the_authors_probabilities(imported, data, tmp_path):
     result = command("classify", data / "hact-net", "--model", imported, "--out", tmp_path)
     (row,) = rows_of(tmp_path)
     expected = json.loads((data / "hact-net/expected_logits.json").read_bytes())[REGION]
@@ -58,7 +54,7 @@ def test_the_authors_graphs_give_the_authors_probabilities(imported, data, comma
 
 
 @needs_dgl
-def test_a_broken_or_foreign_graph_gets_its_own_row(imported, data, command, tmp_path):
+def test_a_broken_or_foreign_graph_gets_its_own_row(imported, data, tmp_path):
     folder = shutil.copytree(data / "hact-net", tmp_path / "graphs", copy_function=shutil.copyfile)
     (folder / "cell_graphs/test").chmod(0o700)
     shutil.copy(folder / f"cell_graphs/test/{REGION}.bin", folder / "cell_graphs/test/A.bin")

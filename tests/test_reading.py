@@ -139,3 +139,9 @@ def test_files_that_other_tools_wrote(name, mpp, data):
     picture = read_picture(data / "formats" / name)
     assert (picture.pixels.dtype, picture.pixels.shape[2]) == (np.uint8, 3)
     assert picture.pixel_size == (mpp and pytest.approx((mpp, mpp), abs=1e-4))
+
+
+def test_premultiplied_colours_fade_to_glass(tmp_path):
+    pixels = np.array([[[50, 0, 100, 128], [100, 0, 200, 255]]], np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["assocalpha"])
+    assert read_picture(tmp_path / "a.tif").pixels.tolist() == [[[177, 127, 227], [100, 0, 200]]]

@@ -1,16 +1,13 @@
 import base64
-import csv
 import json
 import re
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 import shapely
 from bs4 import BeautifulSoup
-from hypothesis import given
-from hypothesis import strategies as st
+from commands import rows_of
 from shapely.geometry import shape
 
 from napari_hact.analysis.corrections import Correction
@@ -31,7 +28,6 @@ from napari_hact.models.model import load_model
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import silent
 
-STORED = Path(__file__).parent / "stored" / "review-1.hact"
 HOLED = shapely.box(100, 60, 800, 700) - shapely.box(300, 300, 400, 400)
 
 
@@ -55,49 +51,9 @@ def review(picture, model):
     return review.with_region(first).with_region(review.regions[1].revised(result=first.result))
 
 
-def table(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def test_a_saved_review_comes_back_whole(review, tmp_path):
     write_review(review, tmp_path / "a.hact")
     assert read_review(tmp_path / "a.hact") == review
-
-
-def test_the_first_format_still_opens():
-    review = read_review(STORED)
-    first, second = review.regions
-    findings = first.result.findings()
-    assert (first.diagnosis, first.comment, review.status(second)) == ("Skin", "Épidermis", "stale")
-    assert len(findings.nuclei) == first.result.opinions[0].n_nuclei == len(findings.graphs.cells)
-    assert findings.attention.sum() == pytest.approx(1)
-    assert second.corrections["nuclei"].painted()[1].max() > 0
-    assert review.scan.is_complete
-
-
-def test_a_failed_save_leaves_the_last_one_whole(review, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    write_review(review, path := tmp_path / "a.hact")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="No space"):
-        write_review(review.model_copy(update={"regions": ()}), path)
-    assert read_review(path) == review
-
-
-@given(st.data())
-def test_a_damaged_review_gives_a_message_or_its_own_content(tmp_path_factory, draws):
-    content = bytearray(STORED.read_bytes())
-    place = draws.draw(st.integers(0, len(content) - 1))
-    content[place:] = content[place + draws.draw(st.sampled_from([1, 100, 10**7])) :]
-    (path := tmp_path_factory.getbasetemp() / "any.hact").write_bytes(content)
-    try:
-        outcome = read_review(path) == read_review(STORED)
-    except InputError as error:
-        outcome = str(error).startswith("any.hact")
-    assert outcome
 
 
 def test_a_later_format_asks_for_an_update(tmp_path):
@@ -165,7 +121,7 @@ def test_regions_without_nuclei_or_tissue_are_exported(review, picture, model, t
     review = review.with_region(bare).with_region(tiny)
     for write in (write_review_geojson, write_report, write_nuclei, write_regions):
         write(review, tmp_path / "a")
-    rows = table(tmp_path / "a")
+    rows = rows_of(tmp_path / "a")
     assert (rows[0]["n_nuclei"], rows[1]["status"]) == ("0", "refused")
 
 
@@ -193,8 +149,8 @@ def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
     assert shapely.area(outlines).sum() / 16 == pytest.approx(sum(areas), rel=0.1)
 
     write_nuclei(review, tmp_path / "nuclei.csv")
-    assert table(tmp_path / "nuclei.csv")[0].keys() > set(CONCEPTS)
-    centres = np.array([(row["x"], row["y"]) for row in table(tmp_path / "nuclei.csv")], float)
+    assert rows_of(tmp_path / "nuclei.csv")[0].keys() > set(CONCEPTS)
+    centres = np.array([(row["x"], row["y"]) for row in rows_of(tmp_path / "nuclei.csv")], float)
     np.testing.assert_allclose(shapely.get_coordinates(shapely.centroid(outlines)), centres, atol=1)
     red = picture.pixels[..., 0]
     assert red[*centres.astype(int).T[::-1]].mean() < red.mean() - 40
@@ -202,7 +158,7 @@ def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
 
 def test_the_table_keeps_text_as_text_and_gives_no_stale_class(review, tmp_path):
     write_regions(review, tmp_path / "a.csv")
-    first, stale, whole = table(tmp_path / "a.csv")
+    first, stale, whole = rows_of(tmp_path / "a.csv")
     assert (first["region"], first["comment"]) == ("1 =A1", "'@é\nnext")
     assert first["second_model"] == "breast-ms-rgcn"
     assert (stale["status"], stale["prediction"], stale["p_Benign"]) == ("stale", "", "")

@@ -1,17 +1,14 @@
-import csv
-
 import numpy as np
 import pytest
 import shapely
+from commands import command, rows_of
 from made_slides import write_huge, write_ome
 from PIL import Image
-from typer.testing import CliRunner
 
 import napari_hact
 from napari_hact.analysis.colouring import suspicion_map
 from napari_hact.analysis.opinion import ModelNote
 from napari_hact.analysis.scan import Scan, Window
-from napari_hact.cli import app
 from napari_hact.exchange.outlines import read_outlines
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.errors import CancelledError
@@ -27,10 +24,9 @@ def slide(data, tmp_path_factory):
 
 
 def test_the_command_maps_the_slide_and_ranks_the_carcinoma_first(slide, home, tmp_path):
-    done = CliRunner().invoke(app, ["scan", str(slide), "--out", str(tmp_path)])
+    done = command("scan", slide, "--out", tmp_path)
     assert done.exit_code == 0
-    with (tmp_path / "windows.csv").open(encoding="utf-8") as file:
-        ranked = {row["rank"]: row for row in csv.DictReader(file) if row["prediction"]}
+    ranked = {row["rank"]: row for row in rows_of(tmp_path / "windows.csv") if row["prediction"]}
     assert {rank: (row["x"], row["y"], row["prediction"]) for rank, row in ranked.items()} == {
         "1": ("3000", "1000", "Invasive"),
         "2": ("0", "0", "Normal"),

@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from commands import command
 from distributed import Client, LocalCluster
 from made_slides import write_ome
 from PIL import Image
-from typer.testing import CliRunner
 
 import napari_hact
 from napari_hact.batch import runs
 from napari_hact.batch.inputs import find_inputs
-from napari_hact.cli import app
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.files import HOME_VARIABLE
 from napari_hact.runtime.workers import started
@@ -39,7 +38,7 @@ def scheduler(tmp_path_factory):
 
 
 def table(*arguments, name, out):
-    CliRunner().invoke(app, [*map(str, arguments), "--out", str(out)], catch_exceptions=False)
+    command(*arguments, "--out", out)
     with (out / name).open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from skimage.measure import label
 
 from napari_hact.analysis.findings import unpack_place
-from napari_hact.analysis.packing import Packed, unpack
+from napari_hact.analysis.packing import Packed, intact, unpack
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Labels
 from napari_hact.images.region import Region
@@ -22,6 +22,7 @@ class Correction(Settings):
     """Of the result that was painted on. The outline may have changed since."""
     labels: Packed
 
+    @intact()
     def painted(self) -> tuple[Region, Labels]:
         return unpack_place(self.place), unpack(self.labels)["labels"]
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import shapely
 
-from napari_hact.analysis.packing import Arrays, Packed, as_jpeg, from_jpeg, pack, unpack
+from napari_hact.analysis.array_checks import check_findings, check_place
+from napari_hact.analysis.packing import Arrays, Packed, as_jpeg, from_jpeg, intact, pack, unpack
 from napari_hact.entities.concepts import concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.multiscale import TileGrid
@@ -61,6 +62,7 @@ class Findings:
     def with_part(self, packed: Packed) -> Findings:
         """Add what one model found."""
         arrays, size_um = unpack(packed), self.region.size_um
+        check_findings(arrays, None if self.nuclei is None else self.nuclei.labels)
         found: dict[str, Any] = {
             name: Segmentation(arrays[name], size_um)
             for name in ("nuclei", "regions")
@@ -132,8 +134,9 @@ def pack_place(region: Region) -> Packed:
     return pack(arrays)
 
 
+@intact()
 def unpack_place(packed: Packed) -> Region:
-    arrays = unpack(packed)
+    check_place(arrays := unpack(packed))
     size_um, origin, shape = (
         tuple(arrays[name].tolist()) for name in ("size_um", "origin", "shape")
     )

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from napari_hact.runtime.settings import Settings
 
@@ -23,7 +23,7 @@ class ModelNote(Settings):
     title: str
     network: str
     card_sha256: str
-    classes: dict[str, str]
+    classes: dict[str, str] = Field(min_length=2)
     ordered: bool
     limits: str
     scores: tuple[str, ...]
@@ -59,7 +59,7 @@ class ModelNote(Settings):
 class Answer(Settings):
     status: Literal["ok", "uncertain", "unfamiliar", "refused"]
     message: str
-    probabilities: dict[str, float]
+    probabilities: dict[str, Annotated[float, Field(ge=0, le=1)]]
     n_nuclei: int | None
     tissue_mm2: float | None
 

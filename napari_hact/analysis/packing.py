@@ -3,16 +3,19 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from pydantic import BeforeValidator, PlainSerializer, SerializationInfo, ValidationInfo
 
 from napari_hact.images.grids import RGB
-from napari_hact.runtime.errors import InputError
+from napari_hact.images.limits import check_pixel_count
+from napari_hact.runtime.errors import HactError, InputError, describe
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -46,10 +49,23 @@ def pack(arrays: Mapping[str, NDArray[Any]]) -> bytes:
 
 
 def unpack(content: Packed) -> Arrays:
-    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+    with intact(), np.load(io.BytesIO(content), allow_pickle=False) as archive:
         if sum(each.file_size for each in archive.zip.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"A result is over the limit of {MAX_UNPACKED_BYTES:,} bytes.")
         return dict(archive)
+
+
+@contextmanager
+def intact() -> Iterator[None]:
+    """Arrays may come from anybody's file, and can be wrong in any way."""
+    try:
+        yield
+    except HactError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"A stored result is damaged ({describe(error)}). Classify the region again."
+        ) from error
 
 
 def as_jpeg(pixels: RGB) -> NDArray[np.uint8]:
@@ -57,4 +73,6 @@ def as_jpeg(pixels: RGB) -> NDArray[np.uint8]:
 
 
 def from_jpeg(content: NDArray[np.uint8]) -> RGB:
-    return imagecodecs.jpeg8_decode(content.tobytes())
+    with intact(), Image.open(io.BytesIO(content.tobytes()), formats=["JPEG"]) as header:
+        check_pixel_count(header.height, header.width)
+        return imagecodecs.jpeg8_decode(content.tobytes(), outcolorspace="RGB")

@@ -1,21 +1,22 @@
 """All that was done on one slide, as plain data. `docs/formats.md` describes its file."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from uuid import UUID, uuid4
 
 import shapely
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.colouring import NO_CLASS, colour_of
 from napari_hact.analysis.corrections import Correctable, Correction
 from napari_hact.analysis.findings import Findings, unpack_place
 from napari_hact.analysis.opinion import Answer, ModelNote
-from napari_hact.analysis.packing import Packed, as_jpeg, from_jpeg, pack, unpack
+from napari_hact.analysis.packing import Packed, as_jpeg, from_jpeg, intact, pack, unpack
 from napari_hact.analysis.scan import Scan
 from napari_hact.analysis.strokes import Stroke, outline_of, strokes_of
-from napari_hact.images.grids import RGB, Shape
+from napari_hact.images.grids import RGB
+from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.picture import Picture, PixelSize
 from napari_hact.models.evidence import Explainer
 from napari_hact.runtime.errors import InputError
@@ -23,6 +24,8 @@ from napari_hact.runtime.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_REGIONS = 500
+
+_Length = Annotated[int, Field(gt=0, lt=MAX_COORDINATE)]
 
 
 class Opinion(Answer):
@@ -34,11 +37,24 @@ class Opinion(Answer):
     def _names_the_models_classes(self) -> Self:
         if self.probabilities and self.probabilities.keys() != self.model.classes.keys():
             raise ValueError("the probabilities are not of the model's classes")
+        if self.probabilities and None in (self.n_nuclei, self.tissue_mm2):
+            raise ValueError("a class comes with n_nuclei and tissue_mm2")
         return self
 
     @property
     def wording(self) -> str:
         return self.summary(self.model)
+
+    @intact()
+    def added_to(self, earlier: Findings) -> Findings:
+        findings = earlier.with_part(self.findings)
+        explained = findings.evidence.keys()
+        is_new = findings.graphs is not earlier.graphs
+        if is_new != (self.n_regions is not None) or (
+            is_new and not {self.prediction} <= explained <= self.model.classes.keys()
+        ):
+            raise ValueError("its evidence is not for the model's classes")
+        return findings
 
 
 class Result(Settings):
@@ -56,7 +72,7 @@ class Result(Settings):
     def findings(self) -> Findings:
         findings = Findings(unpack_place(self.place))
         for opinion in self.opinions:
-            findings = findings.with_part(opinion.findings)
+            findings = opinion.added_to(findings)
         return findings
 
 
@@ -87,7 +103,7 @@ class ReviewedRegion(Settings):
 class Slide(Settings):
     name: str
     """The file's name, without its folders."""
-    shape: Shape
+    shape: tuple[_Length, _Length]
     overview: Packed
 
     @classmethod
@@ -96,6 +112,7 @@ class Slide(Settings):
         return cls(name=name, shape=picture.shape, overview=overview)
 
     @property
+    @intact()
     def pixels(self) -> RGB:
         return from_jpeg(unpack(self.overview)["overview"])
 
@@ -103,12 +120,20 @@ class Slide(Settings):
 class Review(Settings):
     format_version: Literal[1] = 1
     slide: Slide
-    pixel_size: PixelSize | None = None
+    pixel_size: tuple[PositiveFloat, PositiveFloat] | None = None
     is_pixel_size_typed: bool = False
     patient: str = ""
-    regions: tuple[ReviewedRegion, ...] = ()
+    regions: tuple[ReviewedRegion, ...] = Field(default=(), max_length=MAX_REGIONS)
     scan: Scan | None = None
     is_done: bool = False
+
+    @model_validator(mode="after")
+    def _holds_its_scan(self) -> Self:
+        if self.scan:
+            (left, top, right, bottom), (height, width) = self.scan.box, self.slide.shape
+            if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+                raise ValueError("the scan lies outside the slide")
+        return self
 
     @property
     def is_empty(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -68,17 +68,26 @@ def _graphs_in(folder: Path) -> dict[Path, tuple[Path, str]]:
 
 def _images_in(folder: Path) -> list[Path]:
     slides: dict[object, Path] = {}
-    for file in sorted(folder.rglob("*")):
-        if _is_image(file.relative_to(folder)) and not file.is_dir():
-            series = file.suffix.lower() == ".dcm" and dicom_series(file)
-            slides.setdefault(series or file, file)
+    for file in sorted(_walked(folder)):
+        series = file.suffix.lower() == ".dcm" and file.is_file() and dicom_series(file)
+        slides.setdefault(series or file, file)
     return list(slides.values())
 
 
-def _is_image(relative: Path) -> bool:
-    name = relative.name.lower()
-    hidden = any(part.startswith(".") for part in relative.parts)
-    return name.endswith(IMAGE_SUFFIXES) and not name.endswith(LABEL_SUFFIXES) and not hidden
+def _walked(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Linked folders are followed. One that cannot be listed is kept, so that it gets a row."""
+    try:
+        entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
+    except OSError:
+        yield folder
+        return
+    above |= {folder.resolve()}
+    for entry in entries:
+        name = entry.name.lower()
+        if os.path.isdir(entry):
+            yield from () if entry.resolve() in above else _walked(entry, above)
+        elif name.endswith(IMAGE_SUFFIXES) and not name.endswith(LABEL_SUFFIXES):
+            yield entry
 
 
 def _clashes(names: dict[Path, str]) -> list[Path]:

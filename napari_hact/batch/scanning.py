@@ -71,6 +71,7 @@ def scan_steps(
     windows = {place: Window(**known) for place in places if (known := journal.get(place))}
     left = [place for place in places if place not in windows]
     ended = workers.run([partial(_window, extent, grid, place, model) for place in left])
+    unread: list[InputError] = []
     for done in range(len(left) + 1):
         yield so_far.model_copy(
             update={"windows": tuple(windows[p] for p in places if p in windows)}
@@ -78,8 +79,14 @@ def scan_steps(
         if done < len(left):
             progress(f"Window {len(windows) + 1:,} of {len(places):,}", done / len(left))
             index, result = next(ended)
-            windows[left[index]] = result()
-            journal.add(left[index], windows[left[index]].model_dump())
+            try:
+                windows[left[index]] = result()
+            except InputError as error:  # One damaged tile must not hide the rest of the slide.
+                unread.append(error)
+            else:
+                journal.add(left[index], windows[left[index]].model_dump())
+    if unread:
+        raise InputError(f"{len(unread):,} of the windows could not be classified. {unread[0]}")
 
 
 def _window(extent: Extent, grid: Shape, place: tuple[int, int], model: Model) -> Window:

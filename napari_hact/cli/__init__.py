@@ -27,6 +27,6 @@ for command in (view, segment, classify, scan, train, evaluate, compare, import_
 def main() -> None:
     try:
         app(prog_name="napari-hact")
-    except (HactError, OSError) as error:
+    except (HactError, OSError, MemoryError) as error:
         typer.echo(f"Error: {describe(error)}", err=True)
         sys.exit(2)

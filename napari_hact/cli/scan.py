@@ -49,5 +49,5 @@ def scan(
             for rank, window in enumerate(so_far.top_windows(), start=1):
                 box = so_far.box_of(window)
                 typer.echo(f"{rank:>2}. x {box.left}, y {box.top}: {window.summary(so_far.model)}")
-            ending = "" if so_far.is_complete else " The same command goes on from here."
+            ending = "" if so_far.is_complete else " The same command tries the rest."
             typer.echo(f"Wrote the results to {out}.{ending}")

@@ -11,9 +11,8 @@ from torch_geometric.data import Data, HeteroData
 
 from napari_hact.exchange.dgl_graphs import from_dgl, from_the_extra, to_dgl
 from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
-from napari_hact.images.levels import naming_errors
 from napari_hact.images.limits import check_mpp
-from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.errors import InputError, naming_errors
 from napari_hact.runtime.files import replacing
 
 Location = str | PathLike[str]

@@ -1,5 +1,6 @@
 """Reading the outlines that other tools save, in full-resolution (x, y) pixels."""
 
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,18 @@ from napari_hact.images.picture import Picture
 from napari_hact.runtime.errors import InputError
 
 OUTLINE_SUFFIXES = ".geojson", ".json", ".xml"
+MAX_OUTLINES = 10_000
 _MAX_BYTES = 100_000_000
-_FAULTS = OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, SyntaxError
+_FAULTS = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+    SyntaxError,
+    OverflowError,
+)
 
 
 class Outline(NamedTuple):
@@ -44,7 +55,9 @@ def read_outlines(path: Path) -> list[Outline]:
             raise ValueError("it is empty")
         is_xml = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
         kind = "Aperio or ASAP XML" if is_xml else "GeoJSON"
-        areas = list((xml_areas if is_xml else geojson_areas)(content))
+        areas = list(islice((xml_areas if is_xml else geojson_areas)(content), MAX_OUTLINES + 1))
+        if len(areas) > MAX_OUTLINES:
+            raise ValueError(f"it is over the limit of {MAX_OUTLINES:,} outlines")
     except (*_FAULTS, ShapelyError) as error:
         raise InputError(f"{path.name} cannot be read as {kind}: {error}") from error
     if not areas:

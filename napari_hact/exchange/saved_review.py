@@ -1,7 +1,6 @@
 """A review as one file: a zip archive of versioned JSON and arrays."""
 
 import json
-import os
 import zipfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 from napari_hact.analysis.review import FORMAT_VERSION, Review
 from napari_hact.images.grids import resize
 from napari_hact.images.picture import Picture
-from napari_hact.runtime.errors import HactError, InputError
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import replacing
 from napari_hact.runtime.settings import first_fault
 
@@ -26,14 +25,11 @@ _SAME_CORRELATION = 0.99
 def write_review(review: Review, path: Path, comment: bytes = b"") -> None:
     contents: dict[str, bytes] = {}
     manifest = review.model_dump_json(context=contents)
-    with replacing(path) as draft, draft.open("wb") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = comment
-            archive.writestr(_MANIFEST, manifest, zipfile.ZIP_DEFLATED, compresslevel=1)
-            for name, content in contents.items():
-                archive.writestr(name, content)
-        file.flush()
-        os.fsync(file.fileno())
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.comment = comment
+        archive.writestr(_MANIFEST, manifest, zipfile.ZIP_DEFLATED, compresslevel=1)
+        for name, content in contents.items():
+            archive.writestr(name, content)
 
 
 def read_review(path: Path) -> Review:
@@ -43,16 +39,17 @@ def read_review(path: Path) -> Review:
                 sum(each.file_size for each in archive.infolist()) > MAX_BYTES
                 or archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES
             ):
-                raise InputError(f"{path.name} is over the size limit for a review.")
+                raise InputError("It is over the size limit for a review.")
             fields = json.loads(archive.read(_MANIFEST))
             if (version := fields["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path.name} has format {version}. Update napari-hact to open it."
-                )
+                raise InputError(f"It has format {version}. Update napari-hact to open it.")
             contents = {name: archive.read(name) for name in archive.namelist()}
-        return Review.model_validate(fields, context=contents)
-    except HactError:
-        raise
+        review = Review.model_validate(fields, context=contents)
+        # What the dock draws at once is tried now. The results are checked as they are shown.
+        _ = review.slide.pixels, [region.outline for region in review.regions]
+        return review
+    except InputError as error:
+        raise InputError(f"{path.name} cannot be opened: {error}") from error
     except ValidationError as error:
         raise InputError(f"{path.name} is a damaged review: {first_fault(error)}") from error
     except Exception as error:  # zipfile, zlib and json each have error types of their own.

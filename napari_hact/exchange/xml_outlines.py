@@ -28,10 +28,11 @@ def xml_areas(content: bytes) -> Iterator[Area]:
 def _aperio_areas(layer: Element) -> Iterator[Area]:
     """A negative region is a hole in the regions of its own layer."""
     regions = [(_aperio_area(each), each) for each in layer.iter("Region")]
-    holes = [area for area, region in regions if region.get("NegativeROA") == "1"]
+    holes = shapely.STRtree([area for area, each in regions if each.get("NegativeROA") == "1"])
     for area, region in regions:
         if region.get("NegativeROA") != "1" and area.area > 0:
-            cut = shapely.union_all([hole for hole in holes if not hole.contains(area)])
+            near = holes.geometries[holes.query(area)]
+            cut = shapely.union_all([hole for hole in near if not hole.contains(area)])
             yield area - cut if cut.area else area, region.get("Text", ""), layer.get("Name", "")
 
 

@@ -1,7 +1,6 @@
 """One level of a slide's pyramid, as an array that is read only where it is sliced."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any, Self
@@ -10,23 +9,12 @@ import numpy as np
 
 from napari_hact.images.grids import RGB, Shape
 from napari_hact.images.limits import check_pixel_count
-from napari_hact.runtime.errors import HactError, InputError
+from napari_hact.runtime.errors import naming_errors
 
 BoxReader = Callable[[int, int, int, int], RGB]
 """Gives the pixels at a top and a left, of a height and a width."""
 
 _BLOCK = 2048
-
-
-@contextmanager
-def naming_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except HactError:
-        raise
-    except Exception as error:  # Each decoder has error types of its own.
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path.name} cannot be read: {cause}") from error
 
 
 class Level:

@@ -1,5 +1,7 @@
 """The inputs that are too large, too fine or too coarse to analyse."""
 
+from pathlib import Path
+
 from napari_hact.runtime.errors import InputError, TooLargeError
 
 MIN_MPP = 0.05
@@ -9,6 +11,7 @@ MAX_BIOPSY_MM2 = 20.0
 MAX_STREAMED_MM2 = 100.0
 MAX_PIXELS = 170_000_000
 MAX_VERTICES = 100_000
+MAX_COORDINATE = 1_000_000_000
 
 
 def check_pixel_count(height: int, width: int) -> None:
@@ -17,6 +20,11 @@ def check_pixel_count(height: int, width: int) -> None:
             f"{width:,} x {height:,} pixels is over the limit of {MAX_PIXELS:,} pixels. "
             "Use a smaller region."
         )
+
+
+def check_tile(path: Path, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise InputError(f"{path.name} claims tiles of {width:,} x {height:,}, so it is damaged.")
 
 
 def check_mpp(mpp: float) -> None:

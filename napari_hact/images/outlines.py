@@ -5,10 +5,12 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.images.grids import Floats
-from napari_hact.images.limits import MAX_VERTICES
+from napari_hact.images.limits import MAX_COORDINATE, MAX_VERTICES
 from napari_hact.runtime.errors import InputError
 
-_FARTHEST = 1e9
+_FEW_VERTICES = 200
+_USUAL_OVERLAPS = 8
+_EDGES_AT_ONCE = 100
 
 
 def mended(outline: BaseGeometry) -> BaseGeometry:
@@ -16,9 +18,22 @@ def mended(outline: BaseGeometry) -> BaseGeometry:
     corners = shapely.get_coordinates(outline)
     if len(corners) > MAX_VERTICES:
         raise InputError(f"The outline is over the limit of {MAX_VERTICES:,} vertices.")
-    if not (np.abs(corners) < _FARTHEST).all():
+    if not (np.abs(corners) < MAX_COORDINATE).all():
         raise InputError("The outline has coordinates that are not numbers of pixels.")
+    if len(corners) > _FEW_VERTICES:
+        _refuse_a_tangle(outline)
     return shapely.make_valid(outline, method="structure", keep_collapsed=False)
+
+
+def _refuse_a_tangle(outline: BaseGeometry) -> None:
+    """Mending takes time for each pair of edges whose boxes overlap, and there can be billions."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.get_parts(outline)))
+    corners, ring = shapely.get_coordinates(rings, return_index=True)
+    edges = shapely.linestrings(np.stack([corners[:-1], corners[1:]], 1)[ring[:-1] == ring[1:]])
+    tree, left = shapely.STRtree(edges), _USUAL_OVERLAPS * len(edges) + _FEW_VERTICES**2
+    for start in range(0, len(edges), _EDGES_AT_ONCE):
+        if (left := left - tree.query(edges[start : start + _EDGES_AT_ONCE]).shape[1]) < 0:
+            raise InputError("The outline crosses itself too often to be a region. Draw it again.")
 
 
 def area_within(outline: BaseGeometry, image: BaseGeometry) -> BaseGeometry:

@@ -22,7 +22,7 @@ PixelSize = tuple[float, float]
 """Micrometres per pixel, down and across."""
 
 FINEST_MPP = 0.5
-"""No stage looks closer than this."""
+"""No stage of the bundled models looks closer than this."""
 _LEVEL_SLACK = 1.05
 _GLANCE_PIXELS = 48_000_000
 _OVERVIEW_SIDE = 1024

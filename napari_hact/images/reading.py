@@ -15,13 +15,12 @@ from tifffile import PHOTOMETRIC, TiffFile
 
 from napari_hact.images.colour import as_rgb, cmyk_as_rgb
 from napari_hact.images.grids import RGB
-from napari_hact.images.levels import naming_errors
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.images.picture import Picture, PixelSize
 from napari_hact.images.pixel_size import pillow_pixel_size, tiff_pixel_size
 from napari_hact.images.slides import SCANNER_SUFFIXES, is_scanners, scanned_picture
 from napari_hact.images.tiff import TIFF_SIGNATURES, is_slide_tiff, main_series, tiff_picture
-from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.errors import InputError, naming_errors
 from napari_hact.runtime.files import stamp
 
 SLIDE_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", *SCANNER_SUFFIXES)
@@ -96,6 +95,8 @@ def is_plain_colour(path: Path) -> bool:
 @contextmanager
 def _opened(path: Path) -> Iterator[TiffFile | ImageFile.ImageFile]:
     with naming_errors(path):
+        if path.is_fifo():
+            raise InputError(f"{path.name} is a pipe, and not a file.")
         with path.open("rb") as stream:
             signature = stream.read(4)
         if not signature:

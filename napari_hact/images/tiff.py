@@ -14,7 +14,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 from napari_hact.images.colour import as_8_bit, as_rgb, cmyk_as_rgb
 from napari_hact.images.grids import RGB
 from napari_hact.images.levels import Level
-from napari_hact.images.limits import MAX_PIXELS, check_pixel_count
+from napari_hact.images.limits import MAX_PIXELS, check_pixel_count, check_tile
 from napari_hact.images.picture import Picture
 from napari_hact.images.pixel_size import tiff_pixel_size
 from napari_hact.runtime.errors import InputError
@@ -41,6 +41,8 @@ def tiff_picture(tiff: TiffFile, path: Path) -> Picture:
     index = main_series(tiff)
     series, pixel_size = tiff.series[index], tiff_pixel_size(tiff, index)
     _require_one_colour_image(series, path)
+    for level in series.levels:
+        check_tile(path, level.keyframe.tilelength, level.keyframe.tilewidth)
     if _is_lazy(series):
         finest, *coarser = _lazy_levels(path, index)
         return Picture(finest, pixel_size, tuple(coarser))
@@ -83,6 +85,9 @@ def _colours(values: NDArray[Any], page: TiffPage) -> RGB:
         return cmyk_as_rgb(values, page.iccprofile)
     if values.shape[2] == 4 and tuple(page.extrasamples) == (EXTRASAMPLE.UNSPECIFIED,):
         values = values[..., :3]
+    if values.shape[2] == 4 and tuple(page.extrasamples) == (EXTRASAMPLE.ASSOCALPHA,):
+        colour, alpha = as_8_bit(values[..., :3]), as_8_bit(values[..., 3:])
+        return np.minimum(colour, alpha) + (255 - alpha)  # The colours are premultiplied.
     return as_rgb(values)
 
 

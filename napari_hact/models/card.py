@@ -49,7 +49,7 @@ class Weights(Settings):
 
 
 class Confidence(Settings):
-    temperature: float = Field(gt=0)
+    temperature: float = Field(ge=1e-3)
     min_confidence: float = Field(ge=0, le=1)
     """At 1, no answer is `ok`."""
 

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from napari_hact.models.card import ModelCard
+from napari_hact.models.folder import CARD, read_card
 from napari_hact.models.hact_net import HactSettings
-from napari_hact.models.model import CARD, read_card
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS
 from napari_hact.runtime.errors import ModelError

@@ -1,7 +1,7 @@
-"""A model: a folder with one JSON card and safetensors weights."""
+"""A model, loaded and ready to answer."""
 
-import json
 import shutil
+import tempfile
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -9,24 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import ValidationError
 
 from napari_hact.entities.hover_weights import fetch_hover_net
 from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
 from napari_hact.graphs.encoder import Encoder
-from napari_hact.models.card import FORMAT_VERSION, EncoderSettings, ModelCard, Weights
+from napari_hact.models.card import EncoderSettings, ModelCard, Weights
 from napari_hact.models.classifier import Classifier, blank_classifier
+from napari_hact.models.folder import hash_of, read_card, weight_file, write_card
 from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
-from napari_hact.runtime.files import models_folder, stamp
+from napari_hact.runtime.files import models_folder
 from napari_hact.runtime.inference import for_inference, shared_network
-from napari_hact.runtime.settings import first_fault
-from napari_hact.runtime.weights import Network, sha256
-
-CARD = "card.json"
-_MAX_CARD_BYTES = 1_000_000
+from napari_hact.runtime.weights import Network
 
 
 class Origin(NamedTuple):
@@ -55,7 +51,7 @@ class Model:
     def with_nuclei(self, source: str | Path) -> "Model":
         """With the full HoVer-Net. The model was not checked with it, so no answer is `ok`."""
         weights, card = fetch_hover_net(source), self.card
-        digest = _hash_of(weights.file, stamp(weights.file))
+        digest = hash_of(weights.file)
         changes = {
             "preprocessing": card.preprocessing.with_hover(weights.settings),
             "weights": card.weights.model_copy(update={"nuclei": digest}),
@@ -87,19 +83,22 @@ class Model:
         return replace(self, card=card, classifier=classifier, loaded_as=loaded_as)
 
     def file(self, role: str) -> Path:
-        return self.nuclei_file if role == "nuclei" else _checked_file(self.folder, self.card, role)
+        return self.nuclei_file if role == "nuclei" else weight_file(self.folder, self.card, role)
 
     def copy_to(self, folder: str | Path) -> None:
         """Write a new folder that holds all of the model, whatever later releases bundle."""
         folder = Path(folder)
         if folder.exists():
             raise InputError(f"{folder} exists already.")
-        folder.mkdir(parents=True)
-        for role, _ in self.card.weights:
-            shutil.copyfile(self.file(role), folder / f"{role}.safetensors")
         # One question of a tree still has the whole tree's weights.
-        whole = _reloaded(self.loaded_as._replace(question=None), self.card.weights)
-        write_card((whole if self.loaded_as.question else self).card, folder)
+        origin = self.loaded_as._replace(question=None)
+        card = _reloaded(origin, self.card.weights).card if self.loaded_as.question else self.card
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            write_card(card, draft := Path(scratch) / folder.name)
+            for role, _ in card.weights:
+                shutil.copyfile(self.file(role), draft / f"{role}.safetensors")
+            draft.rename(folder)
 
 
 def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto") -> Model:
@@ -111,7 +110,7 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
     where = choose_device(device)
 
     def load(role: str, blank: Callable[..., Network], *shape: Hashable) -> Network:
-        path, digest = _checked_file(folder, card, role), getattr(card.weights, role)
+        path, digest = weight_file(folder, card, role), getattr(card.weights, role)
         # The explainers differentiate the classifier, and it is too small to gain from halving.
         finish = (lambda each: each) if role == "classifier" else for_inference
         return shared_network(blank, shape, path, digest, where, finish)
@@ -128,7 +127,7 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         loaded_as=Origin(
             folder.name if folder.parent == BUNDLED else str(folder.resolve()), device
         ),
-        nuclei_file=_checked_file(folder, card, "nuclei"),
+        nuclei_file=weight_file(folder, card, "nuclei"),
     )
 
 
@@ -143,43 +142,3 @@ def _reloaded(origin: Origin, weights: Weights) -> Model:
     if model.card.weights != weights:
         raise ModelError(f"The model {origin.name} is another one on a worker.")
     return model if origin.question is None else model.asking(origin.question)
-
-
-def read_card(folder: Path) -> ModelCard:
-    path = folder / CARD
-    if not path.is_file():
-        raise ModelError(
-            f"'{folder}' is neither a folder with a {CARD} nor a bundled model "
-            f"({', '.join(BUNDLED_MODELS)})."
-        )
-    if path.stat().st_size > _MAX_CARD_BYTES:
-        raise ModelError(f"{path} is over the limit of {_MAX_CARD_BYTES:,} bytes.")
-    try:
-        fields = json.loads(path.read_bytes())
-        if (version := fields["format_version"]) > FORMAT_VERSION:
-            raise ModelError(f"{path} has format {version}. Update napari-hact to use this model.")
-        return ModelCard.model_validate(fields)
-    except ValidationError as error:
-        raise ModelError(f"{path} is not a valid model card: {first_fault(error)}") from error
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{path} is not a model card: {error}") from error
-
-
-def write_card(card: ModelCard, folder: Path) -> None:
-    card = card.model_copy(update={"format_version": FORMAT_VERSION})
-    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-
-@lru_cache(maxsize=64)
-def _hash_of(path: Path, _stamp: object) -> str:
-    return sha256(path)
-
-
-def _checked_file(folder: Path, card: ModelCard, role: str) -> Path:
-    shared = folder.parent == BUNDLED and role in ("nuclei", "encoder")
-    path = (BUNDLED if shared else folder) / f"{role}.safetensors"
-    if not path.is_file():
-        raise ModelError(f"The model in {folder} lacks {path.name}.")
-    if _hash_of(path, stamp(path)) != getattr(card.weights, role):
-        raise ModelError(f"{path} is not the file that the model's card names.")
-    return path

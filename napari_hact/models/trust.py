@@ -6,6 +6,8 @@ from napari_hact.models.card import ModelCard
 
 Status = Literal["ok", "uncertain", "unfamiliar", "refused", "failed"]
 
+_ROOM_FOR_NUCLEI_MM2 = 0.03
+
 
 class Facts(NamedTuple):
     """What can be measured of a region without a classifier."""
@@ -45,8 +47,10 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
         return "unfamiliar", " ".join([*reasons, card.scope, advice])
     doubts = {
         "This model has not been shown to be reliable.": trust.min_confidence == 1,
-        "This model reads only nuclei, and there are hardly any.": (
-            card.architecture.node_types == ("cell",) and signals.nucleus_um2 is None
+        "Hardly any nuclei were found.": (
+            signals.nucleus_um2 is None
+            and "cell" in (kinds := card.architecture.node_types)
+            and (signals.tissue_mm2 > _ROOM_FOR_NUCLEI_MM2 or kinds == ("cell",))
         ),
         "No class is likely enough to rely on.": confidence < trust.min_confidence < 1,
         "Little of the training data looked like this.": (

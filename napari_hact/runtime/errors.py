@@ -1,5 +1,10 @@
 """Errors whose message is written for the user."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class HactError(Exception):
     """Something that the user can act on."""
@@ -31,4 +36,27 @@ class CancelledError(HactError):
 
 def describe(error: Exception) -> str:
     """Our own errors explain themselves; others need their type to make sense."""
-    return str(error) if isinstance(error, HactError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, HactError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory. Close other programs, or outline a smaller region."
+    if not (isinstance(error, OSError) and error.strerror):
+        return f"{type(error).__name__}: {error}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return (
+            f"The disk is full, so {error.filename or 'a file'} could not be written. What was "
+            "saved earlier is whole. Make room, and try again."
+        )
+    return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a file is read is the file's fault."""
+    try:
+        yield
+    except HactError:
+        raise
+    except Exception as error:  # Each decoder has error types of its own.
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path.name} cannot be read: {cause}") from error

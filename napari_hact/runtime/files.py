@@ -51,8 +51,16 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a draft's path, and move the draft to `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.partial")
-    yield draft
-    draft.replace(path)
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        if error.filename in (None, str(draft)):
+            error.filename, error.filename2 = str(path), None
+        raise
 
 
 def _home() -> Path:

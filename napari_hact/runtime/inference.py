@@ -13,7 +13,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_hact.runtime.device import device_of, inference_precision
 from napari_hact.runtime.memory import reuse_freed_memory
-from napari_hact.runtime.weights import Network, load_weights
+from napari_hact.runtime.weights import Network, load_weights, no_larger_than
 
 # Models with the same weights share one network, and with it a region's kept stages.
 _in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -53,6 +53,8 @@ def shared_network(
     key = blank, shape, sha256, device
     network: Network | None = _in_use.get(key)
     if network is None:
-        network = _in_use[key] = finish(load_weights(blank(*shape), path, device))
+        with no_larger_than(path):
+            network = blank(*shape)
+        network = _in_use[key] = finish(load_weights(network, path, device))
         _recent.append(network)
     return network

@@ -2,20 +2,25 @@
 
 import hashlib
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from threading import get_ident
 from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from napari_hact.runtime.errors import ModelError
+from napari_hact.runtime.files import replacing
 
 Network = TypeVar("Network", bound=nn.Module)
 
 MAX_CHECKPOINT_BYTES = 2_000_000_000
+# Room for the layers that are cut off a backbone, and the cost of a tensor however small.
+_DISCARDED_WEIGHTS, _PER_TENSOR = 50_000_000, 5000
 _WRAPPERS = "desc", "state_dict", "model_state_dict", "model"
 
 
@@ -27,7 +32,13 @@ def save_weights(network: nn.Module, path: Path, *, exact: bool = False) -> None
             raise ModelError(f"The weights for {path.name} are not numbers.")
         is_halved = not exact and tensor.is_floating_point() and tensor.half().isfinite().all()
         state[name] = (tensor.half() if is_halved else tensor.clone()).contiguous().cpu()
-    save_file(state, path)
+    write_tensors(state, path)
+
+
+def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    # safetensors' own writer makes a file that colleagues cannot read, and hides a full disk.
+    with replacing(path) as draft:
+        draft.write_bytes(save(tensors))
 
 
 def load_weights(network: Network, path: Path, device: torch.device) -> Network:
@@ -37,6 +48,24 @@ def load_weights(network: Network, path: Path, device: torch.device) -> Network:
     except (OSError, SafetensorError, RuntimeError) as error:
         raise ModelError(f"Cannot load the weights in {path.name}: {error}") from error
     return network.to(device).eval().requires_grad_(False)
+
+
+@contextmanager
+def no_larger_than(path: Path) -> Iterator[None]:
+    """Stop building a network that `path` cannot fill, before a wrong card exhausts the memory."""
+    thread, room = get_ident(), path.stat().st_size // 2 + _DISCARDED_WEIGHTS
+    refusal = ModelError(f"Cannot load {path.name}: the card describes a far larger network.")
+
+    def count(_module: nn.Module, _name: str, parameter: nn.Parameter) -> None:
+        nonlocal room
+        if get_ident() == thread and (room := room - parameter.numel() - _PER_TENSOR) < 0:
+            raise refusal
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        try:
+            yield
+        except RuntimeError as error:
+            raise refusal from error
 
 
 def read_checkpoint(path: Path) -> dict[str, Tensor]:

@@ -10,7 +10,8 @@ import numpy as np
 from napari_hact.graphs.pretrained import PretrainedSettings
 from napari_hact.images.grids import Indices
 from napari_hact.models.card import ModelCard, Score, Trust, Weights
-from napari_hact.models.model import load_model, write_card
+from napari_hact.models.folder import write_card
+from napari_hact.models.model import load_model
 from napari_hact.runtime.progress import part
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
 from napari_hact.training.answers import outcomes, predictions

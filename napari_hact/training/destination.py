@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from napari_hact.models.card import Weights
-from napari_hact.models.model import CARD
+from napari_hact.models.folder import CARD
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import InputError
 
@@ -23,6 +23,9 @@ class Destination:
         # The report names images and patients, so it stays out of a folder that gets shared.
         self.report = self.folder.with_name(f"{self.name}-report")
         self.scratch = self.folder.with_name(f".{self.name}.training")
+        # A run may have been killed between the two steps of `publish`.
+        if (self.scratch / "replaced").exists() and not self.folder.exists():
+            (self.scratch / "replaced").rename(self.folder)
         self._check()
 
     @contextmanager
@@ -42,6 +45,7 @@ class Destination:
             shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
             self.folder.rename(self.scratch / "replaced")
         draft.rename(self.folder)
+        shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
 
     def _check(self) -> None:
         if self.folder.is_relative_to(BUNDLED.resolve()):

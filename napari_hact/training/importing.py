@@ -10,7 +10,8 @@ from napari_hact.graphs.nodes import N_POSITION
 from napari_hact.graphs.pretrained import AbsentSettings
 from napari_hact.models.card import ModelCard, Preprocessing, Weights
 from napari_hact.models.classifier import blank_classifier
-from napari_hact.models.model import load_model, write_card
+from napari_hact.models.folder import write_card
+from napari_hact.models.model import load_model
 from napari_hact.models.task import Task
 from napari_hact.models.trust import Facts
 from napari_hact.runtime.bundled import DEFAULT_MODEL

@@ -1,5 +1,6 @@
 """The one optimisation loop, for nuclei, encoders and classifiers."""
 
+import io
 import math
 import time
 from collections.abc import Callable
@@ -96,9 +97,11 @@ def fit(
                 watch.on_check(_check(average, validate, state))
             is_stale = state.seconds - saved_at > _CHECKPOINT_SECONDS
             if watch.checkpoint and (is_stale or state.done == 1):
+                weights = {name: each.state_dict() for name, each in parts.items()}
+                # torch's own writer hides a full disk.
+                torch.save(weights | {"state": vars(state)}, content := io.BytesIO())
                 with replacing(watch.checkpoint) as draft:
-                    weights = {name: each.state_dict() for name, each in parts.items()}
-                    torch.save(weights | {"state": vars(state)}, draft)
+                    draft.write_bytes(content.getbuffer())
                 saved_at = state.seconds
     except CancelledError:
         _finish(network, average, state)

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from napari_hact.graphs.features import places_um
 from napari_hact.images.grids import Indices
+from napari_hact.runtime.errors import naming_errors
+from napari_hact.runtime.weights import write_tensors
 from napari_hact.training.classifier import Example, outlined
 from napari_hact.training.encoding import Encoded
 from napari_hact.training.fingerprints import SIDE, Fingerprints, matches
@@ -73,12 +75,15 @@ def save_memory(memory: Memory, path: Path) -> None:
         for kind, store in (*graph.node_items(), *graph.edge_items()):
             place = kind if isinstance(kind, str) else ".".join(kind)
             tensors |= {f"{number}/{place}/{name}": _small(value) for name, value in store.items()}
-    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
+    write_tensors({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
 
 
 def load_memory(path: Path) -> Memory:
-    tensors = load_file(path)
+    with naming_errors(path):
+        return _memory(load_file(path))
 
+
+def _memory(tensors: dict[str, Tensor]) -> Memory:
     def replayed(number: int) -> Encoded:
         graph = HeteroData()
         for key, value in sorted(tensors.items()):

@@ -183,7 +183,9 @@ class Desk(QObject):
             self.copies.write()
         except OSError as error:
             with suppress(RuntimeError):  # The window has gone.
-                self.failed.emit(f"Your work could not be kept on disk. Save it elsewhere. {error}")
+                self.failed.emit(
+                    f"Your work could not be kept on disk. Save it elsewhere. {describe(error)}"
+                )
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self.image:

@@ -52,6 +52,7 @@ class Overlays(QObject):
         self._abandoned: set[str] = set()
         """Hidden layers that still hold an earlier result."""
         self._shown = {EVIDENCE}
+        self._withheld: set[Toggle] = set()
         self._opacity = 1.0
         self._steps: deque[Callable[[], None]] = deque()
         self._stepper = soon(self, self._step, 1)
@@ -81,7 +82,7 @@ class Overlays(QObject):
             self._queue([self._lay_on_image])
 
     def claim(self, owner: object) -> None:
-        self.owner, self.subject = owner, None
+        self.owner, self.subject, self._withheld = owner, None, set()
         filled, self._drawings = self._drawings, {}
         for name in filled:
             _set_visible(self._layers[name], False)
@@ -107,13 +108,23 @@ class Overlays(QObject):
         for layer in self.layers(toggle):
             _set_visible(layer, shown)
 
+    def withhold(self, toggles: Iterable[Toggle]) -> None:
+        """Hide these for now, and bring back any others as the user had them."""
+        before, self._withheld = self._withheld, set(toggles)
+        shown = self._shown
+        for name, drawing in self._drawings.items():
+            if drawing.toggle in before ^ self._withheld:
+                _set_visible(self._layers[name], self._is_wanted(drawing))
+        self._shown = shown
+
     def set_opacity(self, factor: float) -> None:
         self._opacity = factor
         for name, drawing in self._drawings.items():
             self._layers[name].opacity = min(1.0, factor * drawing.opacity)
 
     def _is_wanted(self, drawing: Drawing) -> bool:
-        return drawing.is_always_shown or drawing.toggle in self._shown
+        is_asked_for = drawing.is_always_shown or drawing.toggle in self._shown
+        return is_asked_for and drawing.toggle not in self._withheld
 
     def _queue(self, steps: Iterable[Callable[[], None]]) -> None:
         self._steps.extend(steps)

@@ -26,6 +26,7 @@ CORRECTABLE: dict[Correctable, catalogue.Toggle] = {
     "nuclei": catalogue.NUCLEI,
     "regions": catalogue.REGIONS,
 }
+_HEATMAPS = catalogue.EVIDENCE, catalogue.NUCLEAR_EVIDENCE, catalogue.ATTENTION
 _DRAW = {"nuclei": drawing.nuclei, "regions": drawing.tissue_regions}
 
 Canvases = dict[Correctable, tuple[Packed, Labels]]
@@ -102,6 +103,14 @@ class ResultLayers(QObject):
             self._region, self._asked = region.id, opinions
             work = partial(_parts, region, region.result, self._drawn)
             self.runner.start(work, self._show)
+        self._hide_stale_evidence()
+
+    def _hide_stale_evidence(self) -> None:
+        """The other layers stay, as they are what the user corrects."""
+        region = self._desk.current
+        is_stale = bool(region and self._desk.review.is_stale(region))
+        if self._overlays.owner is self:
+            self._overlays.withhold(_HEATMAPS if is_stale else ())
 
     def _show(self, part: _Part) -> None:
         self.findings, self.is_measured = part.findings, part.is_last
@@ -125,7 +134,7 @@ def _parts(
     """What each opinion adds, after those that are `drawn`. Its evidence goes ahead."""
     had = drawn[-1] if drawn else Findings(unpack_place(result.place))
     for opinion in result.opinions[len(drawn) :]:
-        now = had.with_part(opinion.findings)
+        now = opinion.added_to(had)
         drawings: list[Drawing] = []
         if now.graphs and now.graphs is not had.graphs and (name := opinion.prediction):
             yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)

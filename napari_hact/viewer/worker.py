@@ -55,6 +55,11 @@ class Runner(QObject):
         self._thread.submit(self._advance, self._steps(self._job))
         self.busy_changed.emit(True)
 
+    def finish(self, call: Callable[[], Any], on_result: Callable[[Any], None]) -> None:
+        """For writing what the user asked for, which goes on even if the dock is closed."""
+        future = self._thread.submit(call)
+        self.start(lambda _: [future.result()], on_result)
+
     def cancel(self) -> None:
         self._abandon()
         self.busy_changed.emit(False)

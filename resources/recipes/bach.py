@@ -11,8 +11,9 @@ from common import log_every
 from napari_hact.exchange.tables import read_table
 from napari_hact.graphs.encoder import ResNetEncoder
 from napari_hact.models.card import ModelCard, Preprocessing
+from napari_hact.models.folder import CARD, write_card
 from napari_hact.models.hact_net import HactSettings
-from napari_hact.models.model import CARD, Model, load_model, write_card
+from napari_hact.models.model import Model, load_model
 from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.weights import load_weights, save_weights, sha256

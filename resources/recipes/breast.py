@@ -14,7 +14,7 @@ from figures import Answer, Fold, fit_trust, print_figures, scores
 from records import encoded_trials
 from trials import changed_regions, other_sources
 
-from napari_hact.models.model import write_card
+from napari_hact.models.folder import write_card
 from napari_hact.runtime.bundled import BUNDLED
 
 VALIDATION_FOLDS = 0, 4

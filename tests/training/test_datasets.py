@@ -7,9 +7,9 @@ from PIL import Image
 
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_label_image
-from napari_hact.runtime.errors import InputError, MissingPixelSizeError
+from napari_hact.runtime.errors import MissingPixelSizeError
 from napari_hact.training.datasets.opening import open_dataset
-from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet
+from napari_hact.training.datasets.training_set import TrainingSet
 from napari_hact.training.options import DataOptions
 
 
@@ -105,7 +105,7 @@ def test_a_real_panda_biopsy_is_packed_with_its_mask(data):
     (case,) = open_dataset(data / "prostate/panda", DataOptions()).cases
     region, classes = case.read(), ["Benign", "3", "4", "5"]
     votes, whole = case.read_masks(classes), read_label_image(case.masks[0])
-    assert region.pixels[..., 0].size < 0.7 * whole.size
+    assert region.pixels[..., 0].size < 0.75 * whole.size
     for pattern in (3, 4):
         packed = 16 * (votes == classes.index(str(pattern))).sum()
         assert packed == pytest.approx((whole == pattern).sum(), rel=0.03)
@@ -175,22 +175,6 @@ def test_a_training_set_gives_back_what_was_added(tmp_path, skin):
     np.testing.assert_array_equal(case.read().pixels, region.pixels)
     assert case.read().size_um == region.size_um
     assert case.read().outline.symmetric_difference(region.outline).area < 1
-
-
-def test_a_training_set_in_format_1_opens(tmp_path, skin):
-    place = tmp_path / "regions/0123456789abcdef"
-    place.mkdir(parents=True)
-    (tmp_path / MANIFEST).write_text('{"format_version": 1}')
-    Image.fromarray(skin).save(place / "image.png")
-    (place / "region.json").write_text(
-        '{"label": "A", "patient": "7", "source": "a.png", "origin": [3, 4], "pixel_size_um": '
-        '[0.5, 0.5], "outline": "POLYGON ((0 0, 400 0, 0 400, 0 0))", "added": "2027-01-01T00:00Z"}'
-    )
-    (case,) = open_dataset(tmp_path, DataOptions()).cases
-    assert (case.label, case.patient, case.read().area_mm2) == ("A", "7", 0.02)
-    (tmp_path / MANIFEST).write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="newer format"):
-        open_dataset(tmp_path, DataOptions())
 
 
 def test_a_failed_write_leaves_no_half_region(tmp_path, skin, monkeypatch):

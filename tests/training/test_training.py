@@ -5,11 +5,10 @@ import socket
 
 import numpy as np
 import pytest
+from commands import command, rows_of
 from PIL import Image
-from typer.testing import CliRunner
 
 import napari_hact
-from napari_hact.cli import app
 from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.progress import silent
@@ -20,19 +19,10 @@ from napari_hact.training.timeline import ENCODER, NETWORK
 BRACS = ["N", "PB", "UDH", "ADH", "FEA", "DCIS", "IC"]
 
 
-def rows_of(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def write_table(path, header, rows):
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header.split(), *rows])
     return path
-
-
-def command(*arguments):
-    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

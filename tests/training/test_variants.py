@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 import socket
@@ -7,6 +6,7 @@ import pytest
 import timm
 import torch
 import transformers
+from commands import command, rows_of
 from PIL import Image
 
 import napari_hact
@@ -145,14 +145,13 @@ def test_a_card_cannot_point_an_encoder_elsewhere(change, model, tmp_path):
 
 
 def test_a_comparison_scores_each_case_once_a_seed_and_resumes(
-    hub, class_folders, command, tmp_path, monkeypatch
+    hub, class_folders, tmp_path, monkeypatch
 ):
     words = "compare", class_folders, "--mpp", 0.5, "--folds", 2, "--seeds", 2, "--epochs", 1
     words += "--arch", "tissue-graph", "--arch", "attention-mil", "--arch", "encoder"
     command(*words, "--out", tmp_path / "a")
     rows, predictions = (
-        list(csv.DictReader((tmp_path / f"a/{name}.csv").read_text("utf-8").splitlines()))
-        for name in ("comparison", "predictions")
+        rows_of(tmp_path / f"a/{name}.csv") for name in ("comparison", "predictions")
     )
     assert len({(r["arch"], r["seed"], r["image"]) for r in predictions}) == len(predictions) == 96
     assert len({(r["image"], r["fold"]) for r in predictions}) == 16

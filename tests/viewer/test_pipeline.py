@@ -70,7 +70,7 @@ def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, 
     nodes = viewer.layers["Cell graph nodes"]
     places = [nodes.data_to_world(point) for point in nodes.data]
     np.testing.assert_allclose(places, [(192.25, 322.25), (132.25, 262.25)], atol=0.01)
-    assert "2 nuclei · 1 regions" in dock.summary.text()
+    assert "2 nuclei · 1 region" in dock.summary.text()
 
     review = open_dock("Review")
     review.classifier.classify()

@@ -16,6 +16,7 @@ from napari_hact.images.reading import read_picture
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer import drawing
 from napari_hact.viewer.drawing import Drawing
+from napari_hact.viewer.widgets import counted
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages
@@ -65,16 +66,16 @@ def run_stage(
     if stage in (Stage.NUCLEI, Stage.GRAPHS):
         nuclei = stages.nuclei(settings, network, progress)
         drawings += drawing.nuclei(region, nuclei) + drawing.types(region, nuclei)
-        facts.append(f"{len(nuclei):,} nuclei")
+        facts.append(counted(len(nuclei), "nucleus", "nuclei"))
     if stage in (Stage.REGIONS, Stage.GRAPHS):
         progress("Finding tissue regions", 0.8)
         regions = stages.regions(settings)
         drawings += drawing.tissue_regions(region, regions)
-        facts.append(f"{len(regions):,} regions")
+        facts.append(counted(len(regions), "region"))
     if stage is Stage.GRAPHS:
         progress("Building the graphs", 0.9)
         hierarchy = stages.hierarchy(settings, network)
         drawings += drawing.graphs(region, hierarchy)
-        facts.append(f"{hierarchy.cells.edges.shape[1]:,} cell edges")
-        facts.append(f"{hierarchy.tissue.edges.shape[1]:,} tissue edges")
+        facts.append(counted(hierarchy.cells.edges.shape[1], "cell edge"))
+        facts.append(counted(hierarchy.tissue.edges.shape[1], "tissue edge"))
     yield Outcome(" · ".join(facts), drawings, Findings(region, None, nuclei, regions, hierarchy))

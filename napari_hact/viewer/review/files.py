@@ -1,6 +1,6 @@
 """Saving the review, exporting it, and writing its report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.exchange.working_copies import WorkingCopy
-from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_save
 from napari_hact.viewer.layouts import fill, row
@@ -82,7 +81,7 @@ class FileButtons(QWidget):
         with reporting(self._complain):
             review = self._finished_copy().review
             if path := self._ask(title, suffix):
-                self.runner.start(partial(_written, write, review, path), _show_file)
+                self.runner.finish(partial(write, review, path), lambda _: _show_file(path))
 
     def _finished_copy(self) -> WorkingCopy:
         self._session.outlines.finish()
@@ -93,11 +92,6 @@ class FileButtons(QWidget):
         copy = self._desk.require_review()
         beside = Path(copy.saved_as or copy.slide_path or Path.home() / "review").parent
         return ask_to_save(self, title, beside / (Path(copy.review.slide.name).stem + suffix))
-
-
-def _written(write: Writer, review: Review, path: Path, _: Progress) -> Iterator[Path]:
-    write(review, path)
-    yield path
 
 
 def _show_file(path: Path) -> None:

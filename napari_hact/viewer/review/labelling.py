@@ -1,6 +1,5 @@
 """Adding the chosen region to a training set, under the reviewer's diagnosis."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from qtpy.QtWidgets import QWidget
 
 from napari_hact.images.picture import Extent
 from napari_hact.runtime.files import named_folder, training_sets_folder
-from napari_hact.runtime.progress import Progress
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
 from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.layouts import fill, row
@@ -62,7 +60,7 @@ class Labelling(QWidget):
                 desk.edit_region(desk.current.id, diagnosis=label)
             origin = path_of(desk.image) or desk.review.slide.name
             work = partial(_store, extent, folder, label, self.patient.text(), origin)
-            self.runner.start(work, partial(self._show_added, folder, label))
+            self.runner.finish(work, partial(self._show_added, folder, label))
 
     def _show_added(self, folder: Path, label: str, labels: list[str]) -> None:
         self._diagnosis.offer(own=labels)
@@ -73,12 +71,10 @@ class Labelling(QWidget):
         self._session.training_set_changed.emit(folder)
 
 
-def _store(
-    extent: Extent, folder: Path, label: str, patient: str, origin: str, _: Progress
-) -> Iterator[list[str]]:
+def _store(extent: Extent, folder: Path, label: str, patient: str, origin: str) -> list[str]:
     from napari_hact.analysis.stages import Stages
 
     stages, regions = Stages(extent.read(mpp=0)), TrainingSet(folder)
     stages.require_tissue()
     regions.add(stages.region, label, patient, origin)
-    yield [entry.label for entry in regions.entries().values()]
+    return [entry.label for entry in regions.entries().values()]

@@ -1,0 +1,26 @@
+"""Running the command line, and reading the tables that it writes."""
+
+import csv
+import subprocess
+import sys
+
+from typer.testing import CliRunner
+
+from napari_hact.cli import app
+
+
+def command(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def started(*words):
+    """In a process of its own."""
+    arguments = [sys.executable, "-m", "napari_hact", *map(str, words)]
+    return subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def rows_of(path):
+    """Of a table, or of a folder's predictions."""
+    path = path / "predictions.csv" if path.is_dir() else path
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

@@ -1,0 +1,57 @@
+"""Each file in `stored/` was written by the first version of its format. Never write one again.
+
+The models' weights repeat a short pattern, so that they compress. `expected.json` has what the
+version that wrote them answered.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from torch import float32
+
+import napari_hact
+from napari_hact.exchange.saved_review import read_review
+from napari_hact.runtime import inference
+from napari_hact.runtime.errors import InputError
+from napari_hact.training.datasets.opening import open_dataset
+from napari_hact.training.datasets.training_set import MANIFEST
+from napari_hact.training.memory import load_memory
+from napari_hact.training.options import DataOptions
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_a_review_in_format_1():
+    review = read_review(STORED / "review-1.hact")
+    first, second = review.regions
+    findings = first.result.findings()
+    assert (first.diagnosis, first.comment, review.status(second)) == ("Skin", "Épidermis", "stale")
+    assert len(findings.nuclei) == first.result.opinions[0].n_nuclei == len(findings.graphs.cells)
+    assert findings.attention.sum() == pytest.approx(1)
+    assert second.corrections["nuclei"].painted()[1].max() > 0
+    assert review.scan.is_complete
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "inference_precision", lambda _: float32)
+    shutil.unpack_archive(STORED / f"models-{version}.tar.xz", tmp_path, filter="data")
+    for name, expected in json.loads((tmp_path / "expected.json").read_bytes()).items():
+        model = napari_hact.load_model(tmp_path / name, "cpu")
+        analysis = napari_hact.classify(skin[:200, 200:], 0.5, model=model)
+        assert model.card.format_version == version
+        assert analysis.probabilities == pytest.approx(expected["probabilities"], abs=0.003)
+        assert analysis.n_nuclei == pytest.approx(expected["n_nuclei"], abs=2)
+        assert load_memory(model.file("memory")).replay[0].load().graph.num_nodes > 0
+
+
+def test_a_training_set_in_format_1(tmp_path):
+    shutil.unpack_archive(STORED / "training-set-1.tar.xz", tmp_path, filter="data")
+    cases = open_dataset(tmp_path, DataOptions()).cases
+    assert [(case.label, case.patient) for case in cases] == [("Épiderme", "7"), ("B", "")]
+    assert [case.read().area_mm2 for case in cases] == pytest.approx([0.0008, 0.0016])
+    (tmp_path / MANIFEST).write_text('{"format_version": 99}')
+    with pytest.raises(InputError, match="newer format"):
+        open_dataset(tmp_path, DataOptions())
