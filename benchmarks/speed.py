@@ -1,6 +1,6 @@
 """Time a region through Python, the command line and the dock, and then slides and training.
 
-The unit is one ResNet-34 pass over 2000 x 2000 pixels on the CPU. Only `dock` needs napari.
+The unit is one ResNet-34 pass over 2000 x 2000 pixels on the CPU. `dock` and `memory` need napari.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from timing import Table, seconds
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
 
-PARTS = "python", "commands", "slides", "dock"
+PARTS = "python", "commands", "slides", "dock", "memory"
 
 
 def unit_seconds() -> float:

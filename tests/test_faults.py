@@ -123,6 +123,15 @@ def test_a_full_disk_while_training_leaves_the_old_model(
     assert napari_hact.load_model(folder).card.weights == model.card.weights
 
 
+def test_a_full_cache_stops_training_and_drops_no_case(class_folders, home, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("joblib.numpy_pickle.dump", full)
+    with pytest.raises(HactError, match="disk may be full"):
+        napari_hact.train(class_folders, tmp_path / "m", mpp=0.5, quick=True)
+
+
 def test_a_copy_that_fails_leaves_no_half_model(model, tmp_path, monkeypatch):
     fill_the_disk(monkeypatch)
     with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):

@@ -6,12 +6,14 @@ version that wrote them answered.
 
 import json
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 from torch import float32
 
 import napari_hact
+from napari_hact.analysis.opinion import ModelNote
 from napari_hact.exchange.saved_review import read_review
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import InputError
@@ -41,7 +43,12 @@ def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
     for name, expected in json.loads((tmp_path / "expected.json").read_bytes()).items():
         model = napari_hact.load_model(tmp_path / name, "cpu")
         analysis = napari_hact.classify(skin[:200, 200:], 0.5, model=model)
+        stored = json.dumps(
+            json.loads((tmp_path / name / "card.json").read_bytes()), separators=(",", ":")
+        )
         assert model.card.format_version == version
+        # A saved review knows its model by this.
+        assert ModelNote.of(model.card).card_sha256 == sha256(stored.encode()).hexdigest()
         assert analysis.probabilities == pytest.approx(expected["probabilities"], abs=0.003)
         assert analysis.n_nuclei == pytest.approx(expected["n_nuclei"], abs=2)
         assert load_memory(model.file("memory")).replay[0].load().graph.num_nodes > 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -42,11 +42,12 @@ class ModelNote(Settings):
             name=card.name,
             title=card.title,
             network=card.architecture.title,
-            card_sha256=hashlib.sha256(card.model_dump_json().encode()).hexdigest(),
+            # Of the stored fields alone, so that a new setting's default does not change it.
+            card_sha256=sha256(card.model_dump_json(exclude_unset=True).encode()).hexdigest(),
             classes=card.classes,
             ordered=card.ordered,
             limits=(
-                f"{card.scope} It was checked on {card.trust.min_tissue_mm2:g} to "
+                f"{card.scope} It is meant for {card.trust.min_tissue_mm2:g} to "
                 f"{card.trust.max_tissue_mm2:g} mm² of tissue, and can miss a small focus in a "
                 "large outline."
             ),
@@ -54,6 +55,9 @@ class ModelNote(Settings):
             training_data=card.training_data,
             licence=card.licence,
         )
+
+    def differs_from(self, other: ModelNote | None) -> bool:
+        return other is not None and other.card_sha256 != self.card_sha256
 
 
 class Answer(Settings):

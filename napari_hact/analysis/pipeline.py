@@ -3,12 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from torch_geometric.data import HeteroData
 
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
-from napari_hact.graphs.nodes import node_widths
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
@@ -16,8 +14,8 @@ from napari_hact.models.explainers import explain
 from napari_hact.models.familiarity import appearance
 from napari_hact.models.graphing import grid_for
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import predict, verdict_on_stored
-from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
+from napari_hact.models.prediction import predict
+from napari_hact.runtime.errors import RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
 
 
@@ -97,22 +95,3 @@ def analyse(
         evidence={classes[index]: each for index, each in evidence.items()},
         tiles=tiles,
     )
-
-
-def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
-    """Classify a hierarchical graph that was built elsewhere."""
-    card, architecture = model.card, model.card.architecture
-    if architecture.kind != "hact":
-        raise InputError(f"Graph files need a HACT-Net model, and {card.name} is not one.")
-    widths = node_widths(architecture.features, card.preprocessing.encoder.widths)
-    for kind, width in zip(("cell", "tissue"), widths, strict=True):
-        if kind in architecture.node_types and graph[kind].x.shape[1:] != (width,):
-            raise InputError(
-                f"The {kind} graph has {graph[kind].x.shape[-1]} features, and {card.name} was "
-                f"trained on {width}. Pass the --model that these graphs were built for."
-            )
-    for nodes in graph.node_stores:
-        nodes.x = nodes.x.float()
-    status, message, probabilities = verdict_on_stored(model.classifier, graph, card)
-    n_nuclei = graph["cell"].num_nodes if "cell" in graph.node_types else None
-    return Analysis(status, message, card, probabilities, n_nuclei, graph=graph)

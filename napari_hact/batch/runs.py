@@ -8,7 +8,8 @@ from pathlib import Path
 
 from napari_hact.analysis.api import segmentations
 from napari_hact.analysis.opinion import Answer
-from napari_hact.analysis.pipeline import analyse_extent, analyse_graph
+from napari_hact.analysis.pipeline import analyse_extent
+from napari_hact.analysis.stored_graphs import analyse_graph
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
 from napari_hact.exchange.files import write_labels, write_types

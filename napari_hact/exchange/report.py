@@ -76,7 +76,7 @@ def _figures(result: Result) -> dict[str, Any]:
             words = decisive_nuclei_in_words(findings.concepts, findings.evidence[name].nuclei)
     if findings.tiles and findings.attention is not None:
         heat = colouring.attention_heat(region, findings.tiles, findings.attention)
-        caption = "Where MS-RGCN looked, which is not where tumour is"
+        caption = "Where the model looked, which is not where tumour is"
         panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
     return {
         "panels": panels,

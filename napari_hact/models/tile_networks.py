@@ -19,6 +19,7 @@ _HIDDEN = 128
 
 
 class TileSettings(Settings):
+    kind: str
     tile_um: float = Field(default=64, ge=16, le=1024)
     features: TileFeatures = "dense"
     keeps_glass: bool = False

@@ -44,8 +44,8 @@ def describe(error: Exception) -> str:
         return f"{type(error).__name__}: {error}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return (
-            f"The disk is full, so {error.filename or 'a file'} could not be written. What was "
-            "saved earlier is whole. Make room, and try again."
+            f"The disk is full, so {error.filename2 or error.filename or 'a file'} could not be "
+            "written. What was saved earlier is whole. Make room, and try again."
         )
     return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
 

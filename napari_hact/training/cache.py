@@ -1,6 +1,7 @@
 """Results kept on disk by content and settings, so that a training set need not fit in memory."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,7 +11,8 @@ from typing import Any, Generic, TypeVar
 from joblib import Memory
 
 from napari_hact.runtime.bundled import release
-from napari_hact.runtime.files import cache_folder
+from napari_hact.runtime.errors import HactError
+from napari_hact.runtime.files import HOME_VARIABLE, cache_folder
 from napari_hact.runtime.workers import Workers
 
 MAX_BYTES = 20 * 10**9
@@ -45,7 +47,27 @@ def made(
 
 def cached(key: tuple[object, ...], make: Callable[[], Result]) -> Result:
     """`key` must name everything that the result depends on. Arrays are mapped, not read."""
-    result: Result = _store(cache_folder())(_text(key), make)
+    faults: list[Exception] = []
+
+    def watched() -> Result:
+        try:
+            return make()
+        except Exception as error:
+            faults.append(error)
+            raise
+
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Unable to cache")
+            result: Result = _store(cache_folder())(_text(key), watched)
+    except (KeyError, OSError) as error:
+        if faults:
+            raise
+        # joblib only warns when it cannot write, and then misses its own file.
+        raise HactError(
+            f"The cache in {cache_folder()} could not be written, so its disk may be full. Make "
+            f"room or set {HOME_VARIABLE} to another disk, and try again. Nothing is lost."
+        ) from error
     return result
 
 

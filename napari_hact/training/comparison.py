@@ -23,14 +23,14 @@ from napari_hact.training.cache import Entry, made, trim_cache
 from napari_hact.training.classifier import Example, train_classifier, training_examples
 from napari_hact.training.cohort import Cohort, cohort_of, comparison_splits
 from napari_hact.training.comparison_table import Comparison, Trial
-from napari_hact.training.datasets.cases import Case, listed
+from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.encoder_stage import new_encoder, stored_encoding
 from napari_hact.training.encoding import Encoding
 from napari_hact.training.job import Job
 from napari_hact.training.loop import Schedule, Watch
 from napari_hact.training.options import ComparisonOptions
-from napari_hact.training.preparation import Labelled, Segmenter, prepare
+from napari_hact.training.preparation import Labelled
 from napari_hact.training.recipe import base_model, recipe_for
 from napari_hact.training.splits import TEST, TRAIN, VALIDATION
 from napari_hact.training.tasks import choose_task
@@ -88,16 +88,13 @@ def _compare(
 
 def _cohorts(cases: Sequence[Case], jobs: dict[str, Job], progress: Progress) -> dict[str, Cohort]:
     """The same cases for each variant, prepared with its own settings."""
-    job, prepared = next(iter(jobs.values())), {}
-    segmenters = list(dict.fromkeys(each.recipe.segmenter for each in jobs.values()))
-    for done, segmenter in enumerate(segmenters):
-        step = part(progress, done / len(segmenters), (done + 1) / len(segmenters))
-        items, unusable = prepare(cases, segmenter, _named(SEGMENTING, step), job.workers)
-        if reasons := [f"{each.case.name} ({each.message})" for each in unusable]:
-            job.note(f"These cannot be used and are left out: {listed(reasons)}.")
-        prepared[segmenter], cases = items, [item.case for item in items]
+    distinct, prepared = {job.recipe.segmenter: job for job in jobs.values()}, {}
+    for done, (segmenter, job) in enumerate(distinct.items()):
+        step = part(progress, done / len(distinct), (done + 1) / len(distinct))
+        prepared[segmenter] = job.prepared(cases, _named(SEGMENTING, step))
+        cases = [item.case for item in prepared[segmenter]]
     usable = set(map(id, cases))
-    cohorts: dict[Segmenter, Cohort] = {
+    cohorts = {
         segmenter: cohort_of([item for item in items if id(item.case) in usable], job)
         for segmenter, items in prepared.items()
     }

@@ -69,7 +69,7 @@ def import_checkpoint(
 
 
 def _task(n_classes: int, names: Sequence[str]) -> Task:
-    task = own_task(names, ordered=True) if names else PRESETS["bracs-7"]
+    task = own_task(names, ordered=False) if names else PRESETS["bracs-7"]
     if len(task.classes) != n_classes:
         raise InputError(
             f"The checkpoint has {n_classes} outputs. Name that many --classes, in their order."

@@ -1,6 +1,7 @@
 """Everything that one training run works from."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,11 +16,12 @@ from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.workers import HERE, Workers
 from napari_hact.training.classifier import Example
+from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.effort import Effort, effort_for
 from napari_hact.training.loop import Watch
 from napari_hact.training.memory import NO_MEMORY, Memory, load_memory
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.preparation import Labelled
+from napari_hact.training.preparation import Labelled, Prepared, prepare
 from napari_hact.training.recipe import Recipe
 from napari_hact.training.timeline import Listener, Timeline
 
@@ -79,6 +81,12 @@ class Job:
             for example in self.memory.replay
             if old[example.label] in new
         ]
+
+    def prepared(self, cases: Sequence[Case], progress: Progress) -> list[Prepared]:
+        items, unusable = prepare(cases, self.recipe.segmenter, progress, self.workers)
+        if reasons := [f"{each.case.name} ({each.message})" for each in unusable]:
+            self.note(f"These cannot be used and are left out: {listed(reasons)}.")
+        return items
 
     def watch(self, stage: str, training: Labelled, *inputs: object) -> Watch:
         """A checkpoint is named by all that went into it, so only the same run resumes from it."""

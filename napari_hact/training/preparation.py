@@ -1,7 +1,7 @@
 """Segmenting each case once. The structure serves every encoder, augmentation and fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,9 +63,6 @@ class Segmenter:
     def network(self) -> NucleiNetwork:
         shape, device = (self.settings.nuclei.hover,), choose_device(self.device)
         return shared_network(blank_nuclei_network, shape, self.file, self.sha256, device)
-
-    def with_settings(self, settings: Preprocessing) -> "Segmenter":
-        return replace(self, settings=settings)
 
     def stages(self, case: Case) -> Stages:
         return Stages(case.read(self.settings.stain.mpp))

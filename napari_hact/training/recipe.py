@@ -1,6 +1,6 @@
 """From a user's options to the settings and the starting weights of a new model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import Field
@@ -40,12 +40,9 @@ class Recipe:
         return self.segmenter.settings
 
     @property
-    def reads_the_encoder(self) -> bool:
-        return self.architecture.features in ("dense", "crops")
-
-    @property
     def can_fine_tune(self) -> bool:
-        return self.reads_the_encoder and self.settings.encoder.kind == "resnet18"
+        is_read = self.architecture.features in ("dense", "crops")
+        return is_read and self.settings.encoder.kind == "resnet18"
 
 
 def base_model(options: TrainingOptions) -> Model:
@@ -83,7 +80,7 @@ def recipe_for(options: TrainingOptions, base: Model) -> Recipe:
         raise InputError("Another form of encoder needs --start imagenet.")
     if design.preprocessing.encoder.kind == "absent":
         raise InputError(f"{base.card.name} has no encoder, so it cannot be trained on images.")
-    segmenter = segmenter.with_settings(design.preprocessing)
+    segmenter = replace(segmenter, settings=design.preprocessing)
     recipe = Recipe(design.architecture, segmenter, start, pretrained, profile)
     if options.patches and not recipe.can_fine_tune:
         raise InputError("Patches fine-tune the encoder, and this one is frozen or unused.")

@@ -10,20 +10,19 @@ import numpy as np
 from napari_hact.exchange.files import write_table
 from napari_hact.images.grids import Indices
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.runtime.progress import part, silent
 from napari_hact.runtime.workers import Workers, started
 from napari_hact.training.answers import outcomes
 from napari_hact.training.building import build_model
 from napari_hact.training.cache import trim_cache
 from napari_hact.training.cohort import Cohort, cohort_of, final_split, fold_splits, require_enough
-from napari_hact.training.datasets.cases import Case, listed
+from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.destination import Destination
 from napari_hact.training.evaluation import Evaluation, Outcome, Training
 from napari_hact.training.job import Job
 from napari_hact.training.labels import spelling
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.preparation import Prepared, prepare
 from napari_hact.training.recipe import base_model, recipe_for
 from napari_hact.training.report import write_report
 from napari_hact.training.splits import SIDE_NAMES, TRAIN
@@ -91,18 +90,11 @@ def _expect(job: Job, n_cases: int, mm2: float, *first: tuple[str, float]) -> No
 
 
 def _prepared_cohort(cases: Sequence[Case], patches: Sequence[Case], job: Job) -> Cohort:
-    def usable(chosen: Sequence[Case], progress: Progress) -> list[Prepared]:
-        items, unusable = prepare(chosen, job.recipe.segmenter, progress, job.workers)
-        if unusable:
-            reasons = [f"{each.case.name} ({each.message})" for each in unusable]
-            job.note(f"These cannot be used and are left out: {listed(reasons)}.")
-        return items
-
     total, n_training = len(cases) + len(patches), max(1, round(0.7 * len(cases)))
     _expect(job, n_training, n_training * _TYPICAL_MM2, (SEGMENTING, 0.7 * total))
     progress = job.timeline.begin(SEGMENTING)
-    items = usable(cases, part(progress, 0, len(cases) / total))
-    labelled = usable(patches, part(progress, len(cases) / total, 1))
+    items = job.prepared(cases, part(progress, 0, len(cases) / total))
+    labelled = job.prepared(patches, part(progress, len(cases) / total, 1))
     names = sorted({spelling(item.case.label) for item in labelled})
     if patches and len(names) < 2:
         raise InputError("The patches need two or more classes.")

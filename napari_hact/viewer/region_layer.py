@@ -14,16 +14,13 @@ from napari_hact.analysis.strokes import Stroke
 from napari_hact.images.grids import Floats
 from napari_hact.runtime.errors import HactError
 from napari_hact.viewer.desk import Desk
-from napari_hact.viewer.placement import follow, insert_above, on_move, placement, to_world
+from napari_hact.viewer.placement import follow, insert_above, on_move, placement
+from napari_hact.viewer.region_style import NEW_SHAPE, UNCLASSIFIED, RegionStyle
 from napari_hact.viewer.shapes import foreign_layers, foreign_strokes, stroke_of, vertices_of
 from napari_hact.viewer.worker import soon
 
 NAME = "Regions"
 _RANK = 100
-_UNCLASSIFIED = "#00305a"
-_SCREEN_PIXELS, _CHOSEN_SCREEN_PIXELS = 2.0, 3.5
-_WORDED_SCREEN_PIXELS = 110
-_NEW = -1
 
 
 class _Row(NamedTuple):
@@ -40,7 +37,7 @@ class RegionLayer(QObject):
         self.layer: Shapes | None = None
         self._cuts_hole = False
         self._rows: list[_Row] = []
-        self._style: object = None
+        self._style = RegionStyle(viewer, desk)
         self._is_writing = self._is_for_another_review = False
         self._shower, self._reader = soon(self, self._show), soon(self, self._read)
         self._restyler = soon(self, self._restyle, 60)
@@ -87,7 +84,8 @@ class RegionLayer(QObject):
         if self.layer is None:
             if not (self._desk.copy and (wanted or is_wanted)):
                 return
-            self.layer, self._rows, self._style = self._blank_layer(), [], None
+            self.layer, self._rows = self._blank_layer(), []
+            self._style.forget()
             insert_above(self._viewer, image, self.layer, _RANK)
             on_move(image, self._follow_image)
         if self._reader.isActive():
@@ -101,10 +99,10 @@ class RegionLayer(QObject):
             name=NAME,
             ndim=2,
             face_color="transparent",
-            edge_color=_UNCLASSIFIED,
+            edge_color=UNCLASSIFIED,
             opacity=1.0,
             features={"row": np.empty(0, int), "label": np.empty(0, object)},
-            feature_defaults={"row": _NEW, "label": ""},
+            feature_defaults=NEW_SHAPE,
             text={"string": "{label}", "anchor": "upper_left", "size": 10, "color": "black"},
             **placement(self._desk.image, np.eye(3)),
         )
@@ -129,7 +127,8 @@ class RegionLayer(QObject):
     def _number(self, rows: list[_Row]) -> None:
         """A shape carries its row's number, which survives whatever napari does to the others."""
         assert self.layer is not None
-        self._rows, self._style = rows, None
+        self._rows = rows
+        self._style.forget()
         self.layer.features["row"] = np.arange(len(rows))
 
     def _shapes_rows(self) -> list[_Row | None]:
@@ -185,50 +184,9 @@ class RegionLayer(QObject):
         return review, review.regions[-1]
 
     def _restyle(self) -> None:
-        layer, desk = self.layer, self._desk
-        if layer is None or desk.copy is None or self._is_for_another_review:
-            return
-        pixel = 1 / self._viewer.scene.camera.zoom / np.linalg.norm(to_world(layer)[:2, 0])
-        looks: dict[UUID | None, tuple[str, str, float]]
-        looks = {region.id: self._look(region, pixel) for region in desk.regions}
-        styles = []
-        for row in self._shapes_rows():
-            label, colour, width = looks.get(
-                row.region if row else None, ("", _UNCLASSIFIED, _SCREEN_PIXELS)
-            )
-            styles.append((label, colour, width * pixel))
-            if row and row.region in looks:  # Only its first stroke is labelled.
-                looks[row.region] = "", colour, width
-        if (styles, pixel) == self._style:
-            return
-        self._style = styles, pixel
-        if styles:
-            labels, colours, widths = map(list, zip(*styles, strict=True))
-            layer.features["label"] = labels
-            layer.edge_color, layer.edge_width = colours, widths
-            layer.refresh_text()
-        with layer.block_update_properties():
-            layer.current_edge_color, layer.current_edge_width = (
-                _UNCLASSIFIED,
-                _SCREEN_PIXELS * pixel,
-            )
-        layer.feature_defaults = {"row": _NEW, "label": ""}
-        layer.refresh(thumbnail=False)
-
-    def _look(self, region: ReviewedRegion, pixel: float) -> tuple[str, str, float]:
-        review = self._desk.review
-        colour = review.colour(region) if region.result else _UNCLASSIFIED
-        width = _CHOSEN_SCREEN_PIXELS if region is self._desk.current else _SCREEN_PIXELS
-        # From afar, the classes of neighbouring regions would be written over each other.
-        is_wide = any(
-            np.ptp(each.corners, axis=0)[0] > _WORDED_SCREEN_PIXELS * pixel
-            for each in region.strokes[:1]
-        )
-        return (
-            f"{region.number}  {review.wording(region) if is_wide else ''}".strip(),
-            colour,
-            width,
-        )
+        if self.layer is not None and self._desk.copy and not self._is_for_another_review:
+            regions = [row.region if row else None for row in self._shapes_rows()]
+            self._style.apply(self.layer, regions)
 
     def _on_data(self, event: Any) -> None:
         if not self._is_writing and event.action in ("added", "removed", "changed"):

@@ -80,7 +80,7 @@ class PipelineDock(QWidget):
         self._form.margins = 0, 0, 0, 0
         self._form.native.layout().setSpacing(3)
         for stage, (group, text, _) in _STAGES.items():
-            run = self.buttons[stage] = PushButton(text=f"{stage.value}. {text}")
+            run = self.buttons[stage] = PushButton(text=f"▶  {stage.value}. {text}")
             run.tooltip = "Run this stage, and any that it needs, on the outline or the image."
             run.changed.connect(partial(self.run, stage))
             numbers = [widget for key, widget in self.numbers.items() if key[0] == group]

@@ -73,7 +73,7 @@ class ClassifyPanel(QWidget):
             region
             for region in self._desk.regions
             if (result := self._desk.review.fresh_result(region)) is None
-            or note not in (None, result.opinions[0].model)
+            or result.opinions[0].model.differs_from(note)
         ]
         return sorted(due, key=lambda each: each is not current) or ([current] if current else [])
 

@@ -36,7 +36,7 @@ class EvidencePanel(QWidget):
             thumbnail.clicked.connect(partial(self._fly_to, index))
         self.no_places, self.attention_legend = text_label(), text_label()
         self.attention_legend.setText(
-            "Attention is yellow where MS-RGCN looked most. It does not show where tumour is."
+            "Attention is yellow where the model looked most. It does not show where tumour is."
         )
         ramp = heat_ramp("From weaker to stronger evidence, within this region.")
         self._for_class = column(

@@ -93,7 +93,7 @@ class ScanPanel(QWidget):
         self.part.setVisible(bool(region and region.strokes))
         self._findings.setVisible(scan is not None)
         if scan:
-            is_other = self._model.note not in (None, scan.model)
+            is_other = scan.model.differs_from(self._model.note)
             say(self.summary, f"From {scan.model.title}. " * is_other + scan.summary())
         if scan is not self._scan and scan is not None:
             self._show_scan(scan)

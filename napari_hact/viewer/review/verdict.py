@@ -47,7 +47,7 @@ class Verdict(QWidget):
             self.percent,
             percent(max(opinion.probabilities.values())) if opinion and is_sure else "",
         )
-        if opinion and self._model.note not in (None, opinion.model):
+        if opinion and opinion.model.differs_from(self._model.note):
             message = f"From {opinion.model.title}, not the model above. {message}"
         say(self.message, message)
         self._show_second_opinion(result)

@@ -32,6 +32,10 @@ class TrainDock(QWidget):
         view = CaseView(self.session.viewer, self.runner)
         self.data, self.form = DataPanel(self.session, view), TrainingForm()
         self.curves, self.outcome, self.notes = Curves(), OutcomePanel(view), text_label()
+        self.waiting = text_label("color: gray;")
+        self.waiting.setText(
+            "The learning curves will appear here. You can review cases meanwhile."
+        )
         self.train_button = main_button("Train", "Train a new model on these cases.", self.train)
         self.bar, self.stage = QProgressBar(), text_label()
         self.cancel = button("Cancel", "Stop, and keep the best model so far.", self.process.cancel)
@@ -40,7 +44,7 @@ class TrainDock(QWidget):
 
         self.pages, set_up, result = QTabWidget(), QWidget(), QWidget()
         fill_with_column(set_up, self.data, self.form)
-        fill_with_column(result, self.curves, self.outcome, self.notes)
+        fill_with_column(result, self.waiting, self.curves, self.outcome, self.notes)
         self.pages.addTab(set_up, "Set up")
         self.pages.addTab(result, "Result")
         self.pages.setTabEnabled(1, False)
@@ -56,6 +60,7 @@ class TrainDock(QWidget):
         self.process.busy_changed.connect(self._show_busy)
         self.process.progressed.connect(self._show_progress)
         self.process.checked.connect(self.curves.add)
+        self.process.checked.connect(lambda *_: self.waiting.hide())
         self.process.noted.connect(self._add_note)
         self.process.succeeded.connect(self._show_training)
         self.process.failed.connect(self._show_failure)
@@ -65,6 +70,8 @@ class TrainDock(QWidget):
         self._list_models(None)
 
     def train(self) -> None:
+        if self.process.busy:
+            return
         try:
             if self.data.path is None:
                 raise InputError("Choose the cases to train on first.")
@@ -92,6 +99,7 @@ class TrainDock(QWidget):
 
     def _show_busy(self, busy: bool) -> None:
         self._running.setVisible(busy)
+        self.waiting.setVisible(busy)
         self.train_button.setVisible(not busy)
         self.pages.widget(0).setEnabled(not busy)
         self.bar.setValue(0)
