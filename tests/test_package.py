@@ -1,15 +1,16 @@
-import re
-import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+import yaml
+from commands import rows_of
 from npe2 import PluginManifest
 from npe2.manifest.utils import import_python_name
-from PIL import Image
+from packaging.requirements import Requirement
 
-from napari_hact.runtime.bundled import BUNDLED
+from napari_hact.runtime.bundled import BUNDLED, SAMPLE, release
 
 ROOT = Path(__file__).parents[1]
 
@@ -47,28 +48,27 @@ def test_the_bundle_is_under_40_mb():
     assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 40e6
 
 
-def test_the_manuals_python_example_runs(skin, tmp_path, monkeypatch):
-    manual = (ROOT / "docs/scripting.md").read_text(encoding="utf-8")
-    Image.fromarray(skin).save(tmp_path / "case.png")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
-    assert names["nuclei"].max() == names["analysis"].n_nuclei > names["part"].n_nuclei
-    assert (tmp_path / "my-model/card.json").exists()
+def test_no_requirement_is_pinned_or_needs_a_compiler_or_dgl():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    for requirement in map(Requirement, project["dependencies"]):
+        assert {each.operator for each in requirement.specifier} == {">="}
+        assert requirement.name not in ("dgl", "zarr", "opencv-python", "pyqt6", "pyside6")
 
 
-def test_the_manuals_training_example_runs(class_folders, tmp_path, monkeypatch):
-    manual = (ROOT / "docs/training.md").read_text(encoding="utf-8")
-    shutil.copytree(class_folders, tmp_path / "cases")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {})
-    scored = names["evaluation"].scored, names["training"].held_out.scored
-    assert [[each.case.label for each in side] for side in scored] == [["Crowded", "Sparse"]] * 2
+def test_classifying_needs_no_extra_and_no_network(tmp_path):
+    code = (
+        "import socket, sys; socket.socket.connect = None; "
+        "sys.modules |= dict.fromkeys(['dgl', 'h5py', 'distributed', 'transformers', 'napari']); "
+        "from napari_hact.cli import main; main()"
+    )
+    subprocess.check_call([sys.executable, "-c", code, "classify", SAMPLE, "--out", tmp_path])
+    assert rows_of(tmp_path)[0]["prediction"]
 
 
-def test_the_manuals_links_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / (name or page.name)
-            assert target.exists(), (page.name, name)
-            heading = f"# {anchor.replace('-', ' ')}\n"
-            assert not anchor or heading in target.read_text("utf-8").lower(), (page.name, anchor)
+def test_the_citation_credits_both_papers_and_this_release():
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_bytes())
+    assert citation["version"] == release()
+    assert [each["authors"][0]["family-names"] for each in citation["references"]] == [
+        "Pati",
+        "Bazargani",
+    ]

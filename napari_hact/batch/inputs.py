@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from napari_hact.exchange.graph_files import graph_names, graph_paths
+from napari_hact.exchange.graph_layout import graph_names, graph_paths
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.images.slides import dicom_series
 from napari_hact.runtime.errors import InputError

@@ -13,7 +13,8 @@ from napari_hact.analysis.stored_graphs import analyse_graph
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
 from napari_hact.exchange.files import write_labels, write_types
-from napari_hact.exchange.graph_files import graph_paths, read_graph
+from napari_hact.exchange.graph_files import read_graph
+from napari_hact.exchange.graph_layout import graph_paths
 from napari_hact.exchange.outlines import Outline
 from napari_hact.exchange.review_tables import Row, answer_cells
 from napari_hact.images.reading import read_picture, shared_picture

@@ -1,8 +1,7 @@
 """Hierarchical graphs in the layout of the hact-net repository: two DGL files and a matrix."""
 
 from collections.abc import Iterator, Sequence
-from os import PathLike
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,12 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from napari_hact.exchange.dgl_graphs import from_dgl, from_the_extra, to_dgl
+from napari_hact.exchange.graph_layout import PLACES, Location, graph_names, graph_paths
 from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
 from napari_hact.images.limits import check_mpp
 from napari_hact.runtime.errors import InputError, naming_errors
 from napari_hact.runtime.files import replacing
 
-Location = str | PathLike[str]
-
-_PLACES = ("cell_graphs", ".bin"), ("tissue_graphs", ".bin"), ("assignment_matrices", ".h5")
 _KINDS = "cell", "tissue"
 _EDGES = CELL_EDGES, TISSUE_EDGES
 _MATRIX = "assignment_matrix"
@@ -36,20 +33,10 @@ def read_graph_files(folder: Location, mpp: float = _AUTHORS_MPP) -> Iterator[St
     """The three files of each graph are paired by name. `mpp` is that of their centroids."""
     check_mpp(mpp)
     if not (names := graph_names(folder)):
-        raise InputError(f"{folder} has no graph in {', '.join(place for place, _ in _PLACES)}.")
+        raise InputError(f"{folder} has no graph in {', '.join(place for place, _ in PLACES)}.")
     for name in names:
         _require(name, graph_paths(folder, name))
     return (read_graph(folder, name, mpp) for name in names)
-
-
-def graph_names(folder: Location) -> list[str]:
-    return sorted(
-        {
-            path.relative_to(Path(folder, place)).with_suffix("").as_posix()
-            for place, suffix in _PLACES
-            for path in Path(folder, place).rglob(f"[!.]*{suffix}")
-        }
-    )
 
 
 def write_graph_files(
@@ -80,12 +67,6 @@ def write_graph_files(
             here = (start <= cells) & (cells < start + len(rows))
             rows[cells[here] - start, regions[here]] = 1
             matrix[start : start + len(rows)] = rows
-
-
-def graph_paths(folder: Location, name: str) -> list[Path]:
-    if PurePosixPath(name).is_absolute() or ".." in Path(name).parts:
-        raise InputError(f"The name {name} leads out of the folder.")
-    return [Path(folder, place, name + suffix) for place, suffix in _PLACES]
 
 
 def read_graph(
