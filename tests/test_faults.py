@@ -132,10 +132,14 @@ def test_a_full_cache_stops_training_and_drops_no_case(class_folders, home, tmp_
         napari_hact.train(class_folders, tmp_path / "m", mpp=0.5, quick=True)
 
 
-def test_a_copy_that_fails_leaves_no_half_model(model, tmp_path, monkeypatch):
-    fill_the_disk(monkeypatch)
-    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+def test_a_copy_that_fails_names_its_target_and_leaves_no_half_model(model, tmp_path, monkeypatch):
+    def full(source, target):
+        raise OSError(errno.ENOSPC, "No space", str(source), None, str(target))
+
+    monkeypatch.setattr("shutil.copyfile", full)
+    with pytest.raises(OSError, match="No space") as caught:
         model.copy_to(tmp_path / "m")
+    assert str(tmp_path) in describe(caught.value)
     assert not list(tmp_path.iterdir())
 
 

@@ -89,7 +89,7 @@ def test_an_imported_model_runs_on_an_image(hub, imported, data):
     assert list(analysis.evidence) == ["N", "PB", "UDH", "ADH", "FEA", "DCIS", "IC"]
 
 
-def test_the_form_is_read_from_the_tensors(command, skin, tmp_path):
+def test_the_form_is_read_from_the_tensors(skin, tmp_path):
     torch.save(gin_on_cells(18), tmp_path / "a.pt")
     with pytest.raises(HactError, match="3 outputs"):
         napari_hact.import_model(tmp_path / "a.pt", tmp_path / "m")

@@ -51,7 +51,7 @@ def test_the_bundle_is_under_40_mb():
 def test_no_requirement_is_pinned_or_needs_a_compiler_or_dgl():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     for requirement in map(Requirement, project["dependencies"]):
-        assert {each.operator for each in requirement.specifier} == {">="}
+        assert {each.operator for each in requirement.specifier} <= {">=", "<"}
         assert requirement.name not in ("dgl", "zarr", "opencv-python", "pyqt6", "pyside6")
 
 

@@ -131,9 +131,9 @@ def _values_in(
     )
     values = np.full((height, width, planes * samples), 255, np.uint8)
     file = page.parent.filehandle
-    for data, number in file.read_segments(offsets, counts, indices=numbers, lock=file.lock):
+    for data, index in file.read_segments(offsets, counts, lock=file.lock):
         tile, (plane, _, y, x, _), _ = key.decode(
-            data, number, jpegtables=page.jpegtables, jpegheader=key.jpegheader
+            data, numbers[index], jpegtables=page.jpegtables, jpegheader=key.jpegheader
         )
         if tile is not None:
             y, x = y - top, x - left

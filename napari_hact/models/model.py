@@ -15,7 +15,7 @@ from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
 from napari_hact.graphs.encoder import Encoder
 from napari_hact.models.card import EncoderSettings, ModelCard, Weights
 from napari_hact.models.classifier import Classifier, blank_classifier
-from napari_hact.models.folder import hash_of, read_card, weight_file, write_card
+from napari_hact.models.folder import CARD, hash_of, read_card, weight_file, write_card
 from napari_hact.models.tree import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
@@ -90,14 +90,16 @@ class Model:
         folder = Path(folder)
         if folder.exists():
             raise InputError(f"{folder} exists already.")
-        # One question of a tree still has the whole tree's weights.
-        origin = self.loaded_as._replace(question=None)
-        card = _reloaded(origin, self.card.weights).card if self.loaded_as.question else self.card
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-            write_card(card, draft := Path(scratch) / folder.name)
-            for role, _ in card.weights:
+            (draft := Path(scratch) / folder.name).mkdir()
+            for role, _ in self.card.weights:
                 shutil.copyfile(self.file(role), draft / f"{role}.safetensors")
+            shutil.copyfile(self.folder / CARD, draft / CARD)
+            if self.loaded_as.nuclei:
+                # One question of a tree still has the whole tree's weights.
+                whole = _reloaded(self.loaded_as._replace(question=None), self.card.weights)
+                write_card(whole.card, draft)
             draft.rename(folder)
 
 

@@ -348,4 +348,5 @@ def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, 
 
 
 def test_every_control_has_a_tooltip(dock):
-    assert all(control.toolTip() for control in dock.findChildren((QAbstractButton, QComboBox)))
+    controls = *dock.findChildren(QAbstractButton), *dock.findChildren(QComboBox)
+    assert all(control.toolTip() for control in controls)
