@@ -90,14 +90,23 @@ def test_the_published_watershed_splits_touching_nuclei():
     assert min(instance_scores(truth, split_as_hover_net(truth > 0, vertical, horizontal))) > 0.9
 
 
-def test_segment_stitches_windows_and_writes_types(hover_net, skin, model, tmp_path):
+@pytest.mark.parametrize(("mode", "margin"), [("fast", 46), ("original", 95)])
+def test_windows_are_stitched_where_their_pixels_are(mode, margin, skin, monkeypatch):
+    def colours(_, windows):
+        red, green, blue = windows[..., margin:-margin, margin:-margin].split(1, dim=1)
+        return {"np": torch.hstack([0 * red, red]), "hv": torch.hstack([blue, green])}
+
+    monkeypatch.setattr(HoverNet, "forward", colours)
+    maps = HoverNet(HoverSettings(mode=mode, types=[])).maps(skin)
+    np.testing.assert_allclose(np.dstack(maps[:3]), skin / 255, atol=1e-6)
+
+
+def test_segment_writes_types(hover_net, skin, model, tmp_path):
     Image.fromarray(piece := skin[:203, 200:]).save(tmp_path / "a.png")
     command("segment", tmp_path / "a.png", "--mpp", 0.5, "--nuclei", hover_net, "--out", tmp_path)
     labels = tifffile.imread(tmp_path / "a.nuclei.tif")
     small = napari_hact.segment(piece, 0.5, model=model)[0]
-    # The published watershed drops the nuclei whose imitated offsets give it no marker.
-    assert (small[labels > 0] > 0).mean() > 0.85
-    assert (labels[small > 0] > 0).mean() > 0.5
+    assert (labels[small > 0] > 0).mean() > 0.85
     rows = rows_of(tmp_path / "a.nuclei.csv")
     assert [int(row["nucleus"]) for row in rows] == np.unique(labels)[1:].tolist()
     red = {row["type"]: piece[labels == int(row["nucleus"]), 0].mean() for row in rows}

@@ -8,6 +8,10 @@ from torch import Tensor, nn
 from torch_geometric.nn import BatchNorm, MessagePassing
 from torch_geometric.utils import degree
 
+from napari_hact.runtime.geometric import allow_message_passing
+
+allow_message_passing()
+
 Norm = Literal["layer", "graph-batch", "batch", "none"]
 """`graph-batch` divides by the root of the graph's node count, before a batch norm."""
 

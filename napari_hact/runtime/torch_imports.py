@@ -9,7 +9,10 @@ from pathlib import Path
 
 def prepare_torch_imports() -> None:
     # PyTorch Geometric raises this as it is imported, and napari would show it to the user.
-    warnings.filterwarnings("ignore", message="`torch.jit.script` is deprecated")
+    warnings.filterwarnings("ignore", message="`torch.jit.script` is")
+    # Both of oneDNN's caches keep plans for 1,024 shapes, and nearly every region has new ones.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "256")
     # On Linux both load Triton, which has its own copy of LLVM. Once napari has drawn, Mesa exports
     # another, and Triton segfaults unless it is bound to its own.
     spec = find_spec("triton")

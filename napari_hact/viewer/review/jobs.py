@@ -13,6 +13,7 @@ from napari_hact.images.region import Region
 from napari_hact.models.evidence import Explainer
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
 from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.memory import release_gaps_now_and_then
 from napari_hact.runtime.progress import Progress, part
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def classify(
                 yield region, result
         except InputError as error:
             yield region, error
+        release_gaps_now_and_then()
 
 
 def scan(name: str, question: int | None, extent: Extent, progress: Progress) -> Iterator[Scan]:
