@@ -29,13 +29,13 @@ review, pipeline, train = (
     viewer.window.add_plugin_dock_widget("napari-hact", name)[1]
     for name in ("Review", "Pipeline", "Train")
 )
-viewer.add_image(numpy.tile(sample_layers()[0][0], (3, 3, 1)), scale=(0.5, 0.5), units="µm")
+viewer.add_image(numpy.tile(sample_layers()[0][0], (2, 2, 1)), scale=(0.5, 0.5), units="µm")
 train.data.choose(Path(sys.argv[1]))
 train.form.mpp.setText("0.5")
 
 def close(*_):
-    print("closing", train.process.busy, review.runner.busy or review.scan.runner.busy)
-    review.scan.runner.progressed.disconnect(close)
+    print("closing", train.process.busy, review.scan.runner.busy and pipeline.runner.busy)
+    review.runner.progressed.disconnect(close)
     QTimer.singleShot(0, viewer.close)
 
 def begin(*_):
@@ -43,7 +43,7 @@ def begin(*_):
     review.classifier.classify()
     review.scan.start(is_whole=True)
     pipeline.run(Stage.GRAPHS)
-    review.scan.runner.progressed.connect(close)
+    review.runner.progressed.connect(close)
 
 train.process.progressed.connect(begin)
 train.train()
