@@ -3,8 +3,8 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any
 
 import imagecodecs
@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, PlainSerializer, SerializationInfo, Valida
 
 from napari_hact.images.grids import RGB
 from napari_hact.images.limits import check_pixel_count
-from napari_hact.runtime.errors import HactError, InputError, describe
+from napari_hact.runtime.errors import InputError, describe, explaining
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -55,17 +55,12 @@ def unpack(content: Packed) -> Arrays:
         return dict(archive)
 
 
-@contextmanager
-def intact() -> Iterator[None]:
-    """Arrays may come from anybody's file, and can be wrong in any way."""
-    try:
-        yield
-    except HactError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"A stored result is damaged ({describe(error)}). Classify the region again."
-        ) from error
+def _damaged(error: Exception) -> InputError:
+    return InputError(f"A stored result is damaged ({describe(error)}). Classify the region again.")
+
+
+intact = partial(explaining, _damaged)
+"""Arrays may come from anybody's file, and can be wrong in any way."""
 
 
 def as_jpeg(pixels: RGB) -> NDArray[np.uint8]:

@@ -1,8 +1,8 @@
 """Errors whose message is written for the user."""
 
 import errno
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 
@@ -51,12 +51,20 @@ def describe(error: Exception) -> str:
 
 
 @contextmanager
-def naming_errors(path: Path) -> Iterator[None]:
-    """Whatever goes wrong while a file is read is the file's fault."""
+def explaining(in_our_words: Callable[[Exception], HactError]) -> Iterator[None]:
+    """Around decoders and clients, which each have error types of their own."""
     try:
         yield
     except HactError:
         raise
-    except Exception as error:  # Each decoder has error types of its own.
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path.name} cannot be read: {cause}") from error
+    except Exception as error:
+        raise in_our_words(error) from error
+
+
+def naming_errors(path: Path) -> AbstractContextManager[None]:
+    """Whatever goes wrong while a file is read is the file's fault."""
+    return explaining(
+        lambda error: InputError(
+            f"{path.name} cannot be read: {getattr(error, 'strerror', None) or error}"
+        )
+    )

@@ -27,6 +27,7 @@ from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.encoder_stage import new_encoder, stored_encoding
 from napari_hact.training.encoding import Encoding
+from napari_hact.training.hub import fetching_once
 from napari_hact.training.job import Job
 from napari_hact.training.loop import Schedule, Watch
 from napari_hact.training.options import ComparisonOptions
@@ -59,8 +60,9 @@ def _compare(
     for message in dataset.notes:
         listener.note(message)
     task, cases = choose_task(dataset, first, base.card.task, listener.note)
+    fetch, quiet = fetching_once(), Timeline(silent)
     jobs = {
-        arch: Job(task, recipe_for(each, base), each, scratch, listener, Timeline(silent), workers)
+        arch: Job(task, recipe_for(each, base, fetch), each, scratch, listener, quiet, workers)
         for arch, each in chosen.items()
     }
     cohorts = _cohorts(cases, jobs, part(listener.progress, 0, _SEGMENTED))

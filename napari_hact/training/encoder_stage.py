@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from napari_hact.graphs.encoder import Encoder, PerScale, ResNetEncoder
+from napari_hact.graphs.encoder import Encoder, ResNetEncoder, ResNetSettings
 from napari_hact.graphs.multiscale import N_SCALES
 from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
@@ -24,9 +24,9 @@ def new_encoder(
     """None keeps the starting model's."""
     if effort.encoder is None:
         return None if job.start else _starting_encoder(job)
-    encoder = _starting_encoder(job)
-    if not isinstance(encoder, PerScale):
+    if job.recipe.settings.encoder != ResNetSettings(per_scale=True):
         return fitted_encoder(job, training, validation, effort).encoder
+    encoder = _starting_encoder(job)
     for index, scale in enumerate(job.recipe.settings.features.scales):
         one, zoom = encoder.at_scale(index), Zoom.around(scale.mpp)
         assert isinstance(one, ResNetEncoder)

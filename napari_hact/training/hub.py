@@ -1,8 +1,8 @@
 """Fetching pretrained encoders from timm, the Hugging Face hub or a folder."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,12 @@ from napari_hact.graphs.pretrained import (
     timm_model,
     without_pooler,
 )
-from napari_hact.runtime.errors import HactError, ModelError
+from napari_hact.runtime.errors import ModelError, explaining
 from napari_hact.runtime.extras import from_extra
 
 IMAGENET_WEIGHTS = "resnet18.tv_in1k"
+
+Fetch = Callable[[str, Mapping[str, Any]], Pretrained]
 
 _PREFIXES = "hf-hub:", "hf_hub:", "local-dir:"
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -56,6 +58,18 @@ def fetch_encoder(source: str, arguments: Mapping[str, Any]) -> Pretrained:
         assert isinstance(encoder, Pretrained)
         encoder.trunk.load_state_dict(trunk.state_dict())
     return encoder.eval()
+
+
+def fetching_once() -> Fetch:
+    """For several recipes, which would each hold their own copy of a large encoder."""
+    fetched: dict[str, Pretrained] = {}
+
+    def fetch(source: str, arguments: Mapping[str, Any]) -> Pretrained:
+        if (key := repr((source, arguments))) not in fetched:
+            fetched[key] = fetch_encoder(source, arguments)
+        return fetched[key]
+
+    return fetch
 
 
 def _from_timm(
@@ -100,11 +114,5 @@ def _json(source: str, name: str) -> dict[str, Any]:
     return json.loads(path.read_bytes())
 
 
-@contextmanager
-def _fetching(name: str) -> Iterator[None]:
-    try:
-        yield
-    except HactError:
-        raise
-    except Exception as error:  # The hub's client and timm have many error types.
-        raise ModelError(f"The encoder {name} could not be fetched: {error}") from error
+def _fetching(name: str) -> AbstractContextManager[None]:
+    return explaining(lambda error: ModelError(f"The encoder {name} could not be fetched: {error}"))

@@ -98,6 +98,5 @@ def _design(
         reason = str(error)
     note(f"{reason} The model classifies only graph files until it is imported with an encoder.")
     absent = AbsentSettings.checked({"width": width})
-    return designed(settings.model_copy(update={"encoder": absent}), changes, None)[
-        0
-    ], absent.blank()
+    design, _ = designed(settings.model_copy(update={"encoder": absent}), changes, None)
+    return design, absent.blank()

@@ -11,7 +11,7 @@ from napari_hact.models.model import Model, load_model
 from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.settings import Settings
-from napari_hact.training.hub import fetch_encoder
+from napari_hact.training.hub import Fetch, fetch_encoder
 from napari_hact.training.options import IMAGENET, TrainingOptions
 from napari_hact.training.preparation import Segmenter, segmenter_of
 from napari_hact.training.variants import PAPER, PRETRAINED, VARIANTS, Changes, Profile
@@ -53,7 +53,7 @@ def base_model(options: TrainingOptions) -> Model:
     return load_model(DEFAULT_MODEL if is_hact else SECOND_OPINION, options.device)
 
 
-def recipe_for(options: TrainingOptions, base: Model) -> Recipe:
+def recipe_for(options: TrainingOptions, base: Model, fetch: Fetch = fetch_encoder) -> Recipe:
     """A variant changes its profile's settings, and the user's own change both."""
     variant = VARIANTS[options.arch].changes if options.arch else {}
     kind = variant.get("kind", base.card.architecture.kind)
@@ -74,7 +74,7 @@ def recipe_for(options: TrainingOptions, base: Model) -> Recipe:
     changes |= profile.changes if profile else PRETRAINED if source else {}
     changes |= variant | options.settings
     segmenter = segmenter_of(base.with_nuclei(options.nuclei) if options.nuclei else base)
-    design, pretrained = designed(segmenter.settings, changes, source)
+    design, pretrained = designed(segmenter.settings, changes, source, fetch)
     start = None if is_fresh else base
     if start and design.preprocessing.encoder != start.card.preprocessing.encoder:
         raise InputError("Another form of encoder needs --start imagenet.")
@@ -88,7 +88,10 @@ def recipe_for(options: TrainingOptions, base: Model) -> Recipe:
 
 
 def designed(
-    settings: Preprocessing, changes: Changes, encoder: str | Path | None
+    settings: Preprocessing,
+    changes: Changes,
+    encoder: str | Path | None,
+    fetch: Fetch = fetch_encoder,
 ) -> tuple[Design, Encoder | None]:
     """With an `encoder` to fetch, the changes under `encoder.` are the arguments that build it."""
     own = {key: value for key, value in changes.items() if key.startswith(_ENCODER) and encoder}
@@ -103,6 +106,6 @@ def designed(
     if not encoder:
         return design, None
     arguments = {key.removeprefix(_ENCODER): each for key, each in own.items() if key != _PER_SCALE}
-    pretrained = fetch_encoder(str(encoder), arguments)
+    pretrained = fetch(str(encoder), arguments)
     preprocessing = design.preprocessing.model_copy(update={"encoder": pretrained.settings})
     return design.model_copy(update={"preprocessing": preprocessing}), pretrained
