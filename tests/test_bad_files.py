@@ -63,7 +63,8 @@ def test_each_file_gets_its_class_or_its_reason(cases, tmp_path):
         status, reason = expected[name] or (row["status"], "")
         assert (row["status"], reason in row["message"]) == (status, True), row
         assert bool(row["prediction"]) == bool(row["n_nuclei"]) == (expected[name] is None)
-    assert len({rows[name]["p_Normal"] for name in ("'-1.png", "'+x.TIF", "png.tif")}) == 1
+    # A GPU sums in no fixed order.
+    assert np.ptp([float(rows[n]["p_Normal"]) for n in ("'-1.png", "'+x.TIF", "png.tif")]) < 1e-6
 
 
 def test_no_output_of_segment_overwrites_another(cases, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from skimage.draw import disk
 from torch_geometric.data import Batch
+from torch_geometric.nn import RGCNConv
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.segmentation import Segmentation
@@ -17,6 +18,7 @@ from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
 from napari_hact.models.graphing import graph_for
 from napari_hact.models.layers import GinLayer, PnaLayer
+from napari_hact.models.ms_rgcn import RelationalLayer
 from napari_hact.models.task import Task
 from napari_hact.training.classifier import Example, train_classifier
 from napari_hact.training.encoding import Encoded
@@ -161,3 +163,10 @@ def test_a_region_gets_the_crops_that_it_covers_and_always_its_middle_one():
     centres = region_crop_centres(Segmentation(labels, (120, 200)))
     assert np.bincount(centres.owners).tolist() == [7, 1]
     assert centres.points_um[-1].tolist() == [7, 152]
+
+
+def test_the_relational_layer_gives_what_pytorch_geometrics_gives():
+    torch.manual_seed(0)
+    layer, x = RelationalLayer(7, 5, 3), torch.randn(20, 7)
+    edges = torch.randint(20, (2, 70)), torch.randint(3, (70,))
+    torch.testing.assert_close(layer(x, *edges), RGCNConv.forward(layer, x, *edges))

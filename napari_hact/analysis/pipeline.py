@@ -68,6 +68,7 @@ def analyse(
         found = beside.submit(stages.regions, settings) if architecture.kind == "hact" else None
         nuclei = stages.nuclei(settings, model.nuclei, part(pace, 0.06, 0.5))
         pyramid = stages.pyramid(settings, model.encoder, part(pace, 0.55, 0.85))
+        looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)
 
     regions, hierarchy, tiles = found.result() if found else None, None, None
     pace("Building the graphs", 0.88)
@@ -78,7 +79,6 @@ def analyse(
         tiles = grid_for(architecture, stages.tissue(), stages.region.size_um)
 
     progress("Classifying", 0.92)
-    looks, facts = appearance(stages.tissue(), pyramid), stages.facts(settings, model.nuclei)
     prediction = predict(model.classifier, graph, looks, facts)
     evidence, classes = {}, list(card.classes)
     if explainer and hierarchy:

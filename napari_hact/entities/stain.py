@@ -45,12 +45,12 @@ def density_table(white: float = 255.0) -> Floats:
     return np.log(white / np.arange(256).clip(1, white)).astype(np.float32)
 
 
-def sample_pixels(image: RGB, inside: Mask | None = None) -> RGB:
+def sample_pixels(image: RGB, inside: Mask | None = None, most: int = _SAMPLE_PIXELS) -> RGB:
     """Take a repeatable sample of the pixels, as rows of (red, green, blue)."""
     pixels = image.reshape(-1, 3)
     places = np.arange(len(pixels)) if inside is None else np.flatnonzero(inside)
-    if len(places) > _SAMPLE_PIXELS:
-        places = places[np.random.default_rng(0).integers(len(places), size=_SAMPLE_PIXELS)]
+    if len(places) > most:
+        places = places[np.random.default_rng(0).integers(len(places), size=most)]
     return pixels.take(places, axis=0)
 
 

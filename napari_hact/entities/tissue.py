@@ -19,6 +19,7 @@ _SPECK_UM2 = 500
 # Fat cells and lumens up to twice this wide are part of the tissue.
 _GAP_UM = 60
 _BLACK = 24
+_COLOUR_SAMPLE = 20_000
 _DARK = "This is not H&E: its background is dark, as in fluorescence."
 
 # Hues are angles of optical density: haematoxylin is near 37°, eosin 90°, blood 150°, DAB 175°.
@@ -40,7 +41,7 @@ def find_tissue(region: Region) -> Mask:
         raise RefusedError(_DARK)
     tissue = tissue_mask(image) & inside
     if tissue.any():
-        _check_colours(sample_pixels(image, tissue), mostly_dark)
+        _check_colours(sample_pixels(image, tissue, _COLOUR_SAMPLE), mostly_dark)
     elif mostly_dark:
         raise RefusedError(_DARK)
     return tissue

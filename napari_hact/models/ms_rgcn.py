@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import LayerNorm, RGCNConv
-from torch_geometric.utils import subgraph, to_dense_batch
+from torch_geometric.utils import scatter, subgraph, to_dense_batch
 
 from napari_hact.graphs.features import NEIGHBOUR_EDGES, SCALE_EDGES
 from napari_hact.graphs.multiscale import N_SCALE_RELATIONS, N_SCALES
@@ -49,19 +49,28 @@ class MsRgcnSettings(TileSettings):
         return self.scale_edges and len(self.scales) > 1
 
 
+class RelationalLayer(RGCNConv):
+    def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
+        """All relations at once: PyTorch Geometric's loop over them makes a GPU wait for each."""
+        (sender, receiver), count = edge_index, self.num_relations
+        sent = torch.einsum("nc,rcd->nrd", x, self.weight)[sender, edge_type]
+        heard = scatter(sent, receiver * count + edge_type, 0, len(x) * count, "mean")
+        return heard.unflatten(0, (len(x), count)).sum(dim=1) + x @ self.root + self.bias
+
+
 class MsRgcn(AttentionPooled):
     def __init__(self, settings: MsRgcnSettings, n_classes: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.settings, width = settings, settings.width
         beside, within = (1, 1) if settings.one_relation else (N_SCALES, N_SCALE_RELATIONS)
-        self.first = RGCNConv(widths[-1], width, beside)
-        self.second = RGCNConv(width, width, beside)
+        self.first = RelationalLayer(widths[-1], width, beside)
+        self.second = RelationalLayer(width, width, beside)
         if settings.crosses_scales:
-            self.across_scales = RGCNConv(width, width, within)
+            self.across_scales = RelationalLayer(width, width, within)
             self.across_scales_norm = LayerNorm(width)
-        self.fourth = RGCNConv(width, 128, beside)
+        self.fourth = RelationalLayer(width, 128, beside)
         self.fourth_norm = LayerNorm(128)
-        self.fifth = RGCNConv(128, 32, beside)
+        self.fifth = RelationalLayer(128, 32, beside)
         self.add_head(32 * len(settings.scales), n_classes)
 
     def forward(self, graph: HeteroData) -> Output:

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.files import replacing
 from napari_hact.runtime.progress import Progress, silent
@@ -72,7 +73,9 @@ def fit(
     optimiser = torch.optim.AdamW(
         network.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
-    average, state = deepcopy(network).eval().requires_grad_(False), _State()
+    # Moving the copy packs an LSTM's weights again, as cuDNN wants them.
+    average = deepcopy(network).to(device_of(network)).eval().requires_grad_(False)
+    state = _State()
     parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "average": average}
     if watch.checkpoint and watch.checkpoint.exists():
         saved = torch.load(watch.checkpoint, map_location="cpu", weights_only=True)
