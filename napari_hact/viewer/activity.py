@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import (
-    QProgressBar,
-    QWidget,
-)
+from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.progress import time_left

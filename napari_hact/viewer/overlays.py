@@ -15,7 +15,7 @@ from napari_hact.analysis.findings import Findings
 from napari_hact.viewer.catalogue import EVIDENCE, TOGGLES, Toggle
 from napari_hact.viewer.drawing import Drawing
 from napari_hact.viewer.filling import can_refill, empty, new_layer, refill
-from napari_hact.viewer.placement import RANK, follow, insert_above, on_move
+from napari_hact.viewer.placement import RANK, canvas_widget, follow, insert_above, on_move
 from napari_hact.viewer.worker import soon
 
 _TURN_SECONDS = 0.025
@@ -189,7 +189,7 @@ class Overlays(QObject):
 
     def _use_the_canvas_context(self, _: Any) -> None:
         """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
-        self._viewer.window._qt_viewer.canvas.native.makeCurrent()
+        canvas_widget(self._viewer).makeCurrent()
 
     def _name_of(self, layer: Layer) -> str | None:
         """The user may have renamed it."""

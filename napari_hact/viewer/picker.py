@@ -83,6 +83,11 @@ class ImagePicker(QWidget):
         self._fit(image)
         return image
 
+    def choose_none(self) -> None:
+        for image in self._images:
+            image.visible = False
+        self.images.setCurrentIndex(-1)
+
     def whole_extent(self) -> Extent:
         """With any pixel size that was typed but not yet entered."""
         if not self.take_typed_mpp():
@@ -137,7 +142,8 @@ class ImagePicker(QWidget):
         ]
         added = [image for image in images if image not in self._images]
         preferred = [image for image in added if image.rgb or image.source.path]
-        chosen = (preferred or [self.image] * (self.image in images) or images or [None])[-1]
+        stays = self.image in images or (self.image is None and not added)
+        chosen = (preferred or [self.image] * stays or images or [None])[-1]
         for image in added:
             for event in (image.events.name, image.events.scale, image.events.units):
                 event.connect(self._list_images)
@@ -145,7 +151,7 @@ class ImagePicker(QWidget):
         self.images.blockSignals(True)
         self.images.clear()
         self.images.addItems([image.name for image in images])
-        self.images.setCurrentIndex(images.index(chosen) if images else -1)
+        self.images.setCurrentIndex(-1 if chosen is None else images.index(chosen))
         self.images.blockSignals(False)
         self._show_image()
 

@@ -23,6 +23,24 @@ def to_world(layer: Layer) -> Floats:
     return np.vstack([np.column_stack([down - origin, across - origin, origin]), [0, 0, 1]])
 
 
+def to_canvas(viewer: ViewerModel, layer: Layer) -> Floats | None:
+    """From a layer's data to the canvas's pixels. None unless the canvas is one flat view of it."""
+    camera, dims = viewer.scene.camera, viewer.dims
+    axes = [axis - (dims.ndim - 2) for axis in dims.displayed]
+    if viewer.canvas.grid.enabled or sorted(axes) != [0, 1]:
+        return None
+    zoom = camera.zoom * np.where(
+        np.isin(list(map(str, camera.orientation2d)), ("up", "left")), -1, 1
+    )
+    matrix = np.diag([*zoom, 1])
+    matrix[:2, 2] = np.divide(viewer.canvas.size, 2) - zoom * camera.center[-2:]
+    return matrix @ to_world(layer)[[*axes, 2]]
+
+
+def canvas_widget(viewer: ViewerModel) -> Any:
+    return viewer.window._qt_viewer.canvas.native
+
+
 def transformed(matrix: Floats, points: Floats) -> Floats:
     return points @ matrix[:2, :2].T + matrix[:2, 2]
 

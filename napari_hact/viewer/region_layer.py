@@ -16,6 +16,7 @@ from napari_hact.runtime.errors import HactError
 from napari_hact.viewer.desk import Desk
 from napari_hact.viewer.placement import follow, insert_above, on_move, placement
 from napari_hact.viewer.region_style import NEW_SHAPE, UNCLASSIFIED, RegionStyle
+from napari_hact.viewer.region_tags import RegionTags
 from napari_hact.viewer.shapes import foreign_layers, foreign_strokes, stroke_of, vertices_of
 from napari_hact.viewer.worker import soon
 
@@ -37,7 +38,7 @@ class RegionLayer(QObject):
         self.layer: Shapes | None = None
         self._cuts_hole = False
         self._rows: list[_Row] = []
-        self._style = RegionStyle(viewer, desk)
+        self._style, self.tags = RegionStyle(viewer, desk), RegionTags(viewer, desk)
         self._is_writing = self._is_for_another_review = False
         self._shower, self._reader = soon(self, self._show), soon(self, self._read)
         self._restyler = soon(self, self._restyle, 60)
@@ -101,9 +102,8 @@ class RegionLayer(QObject):
             face_color="transparent",
             edge_color=UNCLASSIFIED,
             opacity=1.0,
-            features={"row": np.empty(0, int), "label": np.empty(0, object)},
+            features={"row": np.empty(0, int)},
             feature_defaults=NEW_SHAPE,
-            text={"string": "{label}", "anchor": "upper_left", "size": 10, "color": "black"},
             **placement(self._desk.image, np.eye(3)),
         )
         layer.events.data.connect(self._on_data)
@@ -187,6 +187,7 @@ class RegionLayer(QObject):
         if self.layer is not None and self._desk.copy and not self._is_for_another_review:
             regions = [row.region if row else None for row in self._shapes_rows()]
             self._style.apply(self.layer, regions)
+            self.tags.follow(self.layer)
 
     def _on_data(self, event: Any) -> None:
         if not self._is_writing and event.action in ("added", "removed", "changed"):
@@ -210,6 +211,7 @@ class RegionLayer(QObject):
     def _follow_image(self, _: Any) -> None:
         if self.layer is not None and self._desk.image is not None:
             follow(self._desk.image, self.layer, np.eye(3))
+            self._restyler.start()
 
     def _forget(self) -> None:
         self._is_for_another_review = True
@@ -218,6 +220,7 @@ class RegionLayer(QObject):
         """Deleting the layer deletes no region. It comes back when it is next needed."""
         if event.value is self.layer:
             self.layer = None
+            self.tags.follow(None)
 
 
 def _by_region(strokes: list[tuple[UUID, Stroke]]) -> dict[UUID, tuple[Stroke, ...]]:

@@ -1,4 +1,4 @@
-"""The label, colour and width of each region's outline, at the present zoom."""
+"""The colour and width of each region's outline, at the present zoom."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -7,15 +7,18 @@ import numpy as np
 from napari.layers import Shapes
 from napari.viewer import ViewerModel
 
-from napari_hact.analysis.review import ReviewedRegion
+from napari_hact.analysis.review import Review, ReviewedRegion
 from napari_hact.viewer.desk import Desk
 from napari_hact.viewer.placement import to_world
 
 UNCLASSIFIED = "#00305a"
-NEW_SHAPE = {"row": -1, "label": ""}
+NEW_SHAPE = {"row": -1}
 
 _SCREEN_PIXELS, _CHOSEN_SCREEN_PIXELS = 2.0, 3.5
-_WORDED_SCREEN_PIXELS = 110
+
+
+def outline_colour(review: Review, region: ReviewedRegion) -> str:
+    return review.colour(region) if region.result else UNCLASSIFIED
 
 
 class RegionStyle:
@@ -29,38 +32,21 @@ class RegionStyle:
     def apply(self, layer: Shapes, regions: Sequence[UUID | None]) -> None:
         """`regions` has the one that each shape belongs to."""
         pixel = 1 / self._viewer.scene.camera.zoom / np.linalg.norm(to_world(layer)[:2, 0])
-        looks: dict[UUID | None, tuple[str, str, float]]
-        looks = {region.id: self._look(region, pixel) for region in self._desk.regions}
-        styles = []
-        for region in regions:
-            label, colour, width = looks.get(region, ("", UNCLASSIFIED, _SCREEN_PIXELS))
-            styles.append((label, colour, width * pixel))
-            looks[region] = "", colour, width  # Only its first stroke is labelled.
+        looks: dict[UUID | None, tuple[str, float]]
+        looks = {region.id: self._look(region) for region in self._desk.regions}
+        styles = [looks.get(region, (UNCLASSIFIED, _SCREEN_PIXELS)) for region in regions]
         if (styles, pixel) == self._applied:
             return
         self._applied = styles, pixel
         if styles:
-            labels, colours, widths = map(list, zip(*styles, strict=True))
-            layer.features["label"] = labels
-            layer.edge_color, layer.edge_width = colours, widths
-            layer.refresh_text()
+            layer.edge_color = [colour for colour, _ in styles]
+            layer.edge_width = [width * pixel for _, width in styles]
         with layer.block_update_properties():
             layer.current_edge_color = UNCLASSIFIED
             layer.current_edge_width = _SCREEN_PIXELS * pixel
         layer.feature_defaults = NEW_SHAPE
         layer.refresh(thumbnail=False)
 
-    def _look(self, region: ReviewedRegion, pixel: float) -> tuple[str, str, float]:
-        review = self._desk.review
-        colour = review.colour(region) if region.result else UNCLASSIFIED
+    def _look(self, region: ReviewedRegion) -> tuple[str, float]:
         width = _CHOSEN_SCREEN_PIXELS if region is self._desk.current else _SCREEN_PIXELS
-        # From afar, the classes of neighbouring regions would be written over each other.
-        is_wide = any(
-            np.ptp(each.corners, axis=0)[0] > _WORDED_SCREEN_PIXELS * pixel
-            for each in region.strokes[:1]
-        )
-        return (
-            f"{region.number}  {review.wording(region) if is_wide else ''}".strip(),
-            colour,
-            width,
-        )
+        return outline_colour(self._desk.review, region), width

@@ -25,6 +25,7 @@ class ScanLayer(QObject):
         self._viewer, self._desk = viewer, desk
         self.layer: Image | None = None
         self._map: str | None = "Suspicion"
+        self._is_visible = False
         self._shown: tuple[Scan | None, str | None] = None, None
         self._shower = soon(self, self._show)
         desk.changed.connect(self._shower.start)
@@ -32,6 +33,11 @@ class ScanLayer(QObject):
     def show_map(self, name: str | None) -> None:
         self._map = name
         self._show()
+
+    def set_visible(self, is_visible: bool) -> None:
+        self._is_visible = is_visible
+        if self.layer is not None:
+            self.layer.visible = is_visible
 
     def _show(self) -> None:
         image, layers = self._desk.image, self._viewer.layers
@@ -51,7 +57,7 @@ class ScanLayer(QObject):
         if self.layer is not None and self.layer in layers:
             self.layer.data = pixels
         else:
-            place = placement(image, _to_image(scan))
+            place = placement(image, _to_image(scan)) | {"visible": self._is_visible}
             self.layer = Image(pixels, name=NAME, rgb=True, opacity=HEAT_OPACITY, **place)
             insert_above(self._viewer, image, self.layer, _RANK)
             on_move(image, self._follow_image)

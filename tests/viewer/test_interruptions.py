@@ -75,9 +75,15 @@ def test_a_job_can_be_started_twice_and_stopped(
         button.click()
         return dock, panel
 
-    dock, panel = begun()
-    qtbot.waitSignal(panel.runner.progressed, timeout=60_000).wait()
-    close(viewer, dock) if ending == "close" else panel.activity.cancel.click()
+    def stop(*_):
+        """Within the first report of progress, as the result may be queued right behind it."""
+        panel.runner.progressed.disconnect(stop)
+        close(viewer, dock) if ending == "close" else panel.activity.cancel.click()
+        stopped.append(True)
+
+    (dock, panel), stopped = begun(), []
+    panel.runner.progressed.connect(stop)
+    qtbot.waitUntil(lambda: stopped == [True], timeout=60_000)
     wait_for_the_threads(qtbot)
     assert "Cell graph" not in viewer.layers
     dock, panel = begun()

@@ -250,6 +250,9 @@ def test_a_slide_that_is_too_large_is_scanned(
     layer = viewer.layers["Scan"]
     hottest = np.unravel_index(layer.data[..., 3].argmax(), layer.data.shape[:2])
     assert layer.data_to_world(hottest) == pytest.approx((1280, 2304), abs=1)
+    for page in (dock.worklist, dock.scan):
+        dock.pages.turn_to(page)
+        assert layer.visible == (page is dock.scan)
     dock.scan.top.setCurrentRow(0)
     click(dock.scan.keep)
     assert classify().probabilities == desk.review.scan.top_windows()[0].probabilities
@@ -284,3 +287,31 @@ def test_a_worklist_remembers_what_is_done(viewer, dock, tiles, qtbot, answers, 
     assert rows[1].startswith("a.png,done,1 Whole image,'=Benign,")
     assert "b.png is empty." in rows[2]
     worklist.summary.close()
+
+
+def test_no_other_image_stands_for_a_case_that_cannot_be_read(
+    viewer, dock, image, draw, settle, qtbot, tmp_path
+):
+    draw([(0, 0), (200, 200)])
+    (tmp_path / "b.png").touch()
+    dock.open(tmp_path)
+    qtbot.waitUntil(lambda: "b.png is empty" in dock.activity.problem.text())
+    settle(dock)
+    assert (dock.picker.image, dock.session.desk.regions) == (None, ())
+    assert not any(layer.visible for layer in viewer.layers)
+    dock.picker.images.setCurrentIndex(0)
+    assert len(dock.session.desk.regions) == 1
+
+
+@pytest.mark.parametrize("orientation", [("down", "right"), ("up", "left")])
+def test_a_regions_tag_sits_on_its_outline(orientation, viewer, dock, image, draw, qtbot):
+    viewer.scene.camera.orientation2d, tags = orientation, dock.session.outlines.tags
+    draw([(120, 150), (300, 330)])
+    image.visible = False
+    qtbot.waitUntil(lambda: [each.text() for each in tags.shown] == ["1"])
+    canvas = viewer.screenshot(canvas_only=True, flash=False)
+    rows, columns = np.nonzero((canvas[..., :3] == (0, 0x30, 0x5A)).all(axis=2))
+    corner = tags.shown[0].geometry().bottomLeft()
+    assert (corner.y(), corner.x()) == pytest.approx((rows.min(), columns.min()), abs=4)
+    viewer.layers["Regions"].visible = False
+    qtbot.waitUntil(lambda: not tags.shown)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_hact.analysis.strokes import strokes_of
 from napari_hact.exchange.outlines import OUTLINE_SUFFIXES, read_outlines
@@ -12,6 +12,7 @@ from napari_hact.images.outlines import mended
 from napari_hact.runtime.errors import InputError
 from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_open
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.source import picture_of
 from napari_hact.viewer.widgets import button, menu_button
@@ -44,11 +45,7 @@ class OutlineTools(QWidget):
                 "Import outlines…": self._ask_for_file,
             },
         )
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for tool in (*self.tools.values(), self.more):
-            layout.addWidget(tool)
+        fill(self, row(*self.tools.values(), self.more, stretch=None))
 
     def draw(self, mode: str, *, is_hole: bool = False) -> None:
         with reporting(self._complain):

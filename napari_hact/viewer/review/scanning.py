@@ -3,6 +3,7 @@
 from functools import partial
 
 import shapely
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
 
 from napari_hact.analysis.colouring import NO_CLASS, class_colours, colour_of
@@ -17,7 +18,7 @@ from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.scan_layer import MAPS
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, choice, say, short_list, text_label
+from napari_hact.viewer.widgets import button, choice, short_list, text_label
 from napari_hact.viewer.worker import Runner
 
 
@@ -47,10 +48,8 @@ class ScanPanel(QWidget):
         )
         self.top = short_list("The places to look at first. Click one to go there.", 3)
         self.keep = button("Make it a region", "Add the chosen place to the regions.", self._keep)
-        self._findings = column(
-            self.summary, row(self.maps, self._ramp, self.keep), self.classes, self.top
-        )
-        fill(self, self._starters, self.activity, self._findings)
+        self._findings = column(row(self.maps, self._ramp, self.keep), self.classes, self.top)
+        fill(self, self._starters, self.activity, self.summary, self._findings)
 
         self.maps.currentIndexChanged.connect(self._show_map)
         self.top.currentRowChanged.connect(self._go_to)
@@ -72,6 +71,14 @@ class ScanPanel(QWidget):
                 partial(jobs.scan, self._model.name, self._model.question, extent), self._take
             )
 
+    def showEvent(self, _: QEvent) -> None:
+        self._session.scan.set_visible(True)
+
+    def hideEvent(self, _: QEvent) -> None:
+        """The map would cover the tissue and the evidence that the other tabs are about."""
+        if self.isHidden():
+            self._session.scan.set_visible(False)
+
     def _take(self, scan: Scan) -> None:
         # The scan's own journal covers a crash, so the review is not written for each window.
         review = self._desk.review.model_copy(update={"scan": scan})
@@ -91,10 +98,12 @@ class ScanPanel(QWidget):
             f"{'Scan' if is_whole else verb} region {region.number if region else ''}"
         )
         self.part.setVisible(bool(region and region.strokes))
-        self._findings.setVisible(scan is not None)
+        self._findings.setVisible(bool(scan and scan.windows))
         if scan:
             is_other = scan.model.differs_from(self._model.note)
-            say(self.summary, f"From {scan.model.title}. " * is_other + scan.summary())
+            self.summary.setText(f"From {scan.model.title}. " * is_other + scan.summary())
+        else:
+            self.summary.setText("A scan maps the tissue, and lists the places to look at first.")
         if scan is not self._scan and scan is not None:
             self._show_scan(scan)
         self._scan = scan
@@ -107,7 +116,7 @@ class ScanPanel(QWidget):
         self.top.blockSignals(True)
         self.top.clear()
         for rank, window in enumerate(self._top, start=1):
-            text = f"{rank}. {window.summary(scan.model)}"
+            text = f"Place {rank}: {window.summary(scan.model)}"
             self.top.addItem(QListWidgetItem(swatch(colour_of(window, scan.model)), text))
         self.top.setCurrentRow(self._top.index(chosen) if chosen in self._top else -1)
         self.top.blockSignals(False)

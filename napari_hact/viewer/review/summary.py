@@ -10,7 +10,7 @@ from napari_hact.exchange.review_tables import Row, write_region_table
 from napari_hact.viewer.activity import reporting
 from napari_hact.viewer.dialogs import ask_to_save
 from napari_hact.viewer.layouts import row
-from napari_hact.viewer.widgets import button, text_label
+from napari_hact.viewer.widgets import button, plain_tip, text_label
 
 _COLUMNS = {
     "image": "Case",
@@ -20,6 +20,7 @@ _COLUMNS = {
     "prediction": "Model",
     "status": "Status",
     "comment": "Comment",
+    "message": "Why",
 }
 
 
@@ -35,7 +36,9 @@ class Summary(QDialog):
         self.table.verticalHeader().hide()
         for line, cells in enumerate(rows):
             for place, name in enumerate(_COLUMNS):
-                self.table.setItem(line, place, QTableWidgetItem(cells.get(name) or ""))
+                self.table.setItem(line, place, item := QTableWidgetItem(cells.get(name) or ""))
+                item.setToolTip(item.text() and plain_tip(item.text()))
+        self.table.horizontalHeader().setMaximumSectionSize(330)
         self.table.resizeColumnsToContents()
         self.table.horizontalHeader().setStretchLastSection(True)
         self.said = text_label()

@@ -1,43 +1,21 @@
 """Stepping through a folder of cases."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Image
 from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_hact.analysis.review import Review
-from napari_hact.batch.inputs import Input, find_inputs
-from napari_hact.exchange.review_tables import Row, region_rows
-from napari_hact.exchange.working_copies import WorkingCopies
-from napari_hact.images.reading import read_picture
-from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress
+from napari_hact.batch.inputs import Input
 from napari_hact.viewer.layouts import column, fill, row
 from napari_hact.viewer.opening import LayerData, image_layer
 from napari_hact.viewer.picker import ImagePicker
 from napari_hact.viewer.review.summary import Summary
+from napari_hact.viewer.review.survey import BEGUN, DONE, NEW, UNREADABLE, ListedCase, surveyed
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.widgets import button, short_list, shortcut, text_label
 from napari_hact.viewer.worker import FILES, Runner
-
-_DONE, _BEGUN, _NEW, _UNREADABLE = "done", "in progress", "not started", "unreadable"
-
-
-@dataclass
-class _Case:
-    item: Input
-    fingerprint: str = ""
-    state: str = "…"
-    rows: list[Row] = field(default_factory=list)
-
-    def follow(self, review: Review | None) -> None:
-        self.state = (
-            _NEW if review is None or review.is_empty else _DONE if review.is_done else _BEGUN
-        )
-        self.rows = list(region_rows(review)) if review else []
 
 
 class Worklist(QWidget):
@@ -46,7 +24,7 @@ class Worklist(QWidget):
     ) -> None:
         super().__init__()
         self._session, self._desk, self._picker = session, session.desk, picker
-        self._cases: list[_Case] = []
+        self._cases: list[ListedCase] = []
         self._layer: Image | None = None
         self.lister, self.opener = Runner(self, FILES), Runner(self, FILES)
         self.summary: Summary | None = None
@@ -73,13 +51,12 @@ class Worklist(QWidget):
         fill(self, row(self.counts, opener), self._controls)
         self.list.currentRowChanged.connect(self._open)
         self._desk.changed.connect(self._follow_desk)
-        # Or the last case would stand under the name of one that cannot be read.
-        self.opener.failed.connect(lambda _: self._close_case())
+        self.opener.failed.connect(self._show_no_case)
         for runner in (self.lister, self.opener):
             runner.failed.connect(complain)
 
     def open_folder(self, folder: Path) -> None:
-        self.lister.start(partial(_surveyed, folder, self._desk.copies), self._take)
+        self.lister.start(partial(surveyed, folder, self._desk.copies), self._take)
 
     def show_summary(self) -> None:
         if self._cases:
@@ -91,9 +68,9 @@ class Worklist(QWidget):
             self.summary = Summary(self, rows, self._cases[0].item.path.parent)
             self.summary.show()
 
-    def _take(self, news: list[Input] | tuple[int, _Case]) -> None:
+    def _take(self, news: list[Input] | tuple[int, ListedCase]) -> None:
         if isinstance(news, list):
-            self._cases = [_Case(item) for item in news]
+            self._cases = [ListedCase(item) for item in news]
             self.list.clear()
             self.list.addItems([""] * len(news))
             self._controls.show()
@@ -103,15 +80,15 @@ class Worklist(QWidget):
         self._cases[index] = case
         self._show([index])
         is_last = index == len(self._cases) - 1
-        if self.list.currentRow() < 0 and (case.state in (_NEW, _BEGUN) or is_last):
+        if self.list.currentRow() < 0 and (case.state in (NEW, BEGUN) or is_last):
             self.list.setCurrentRow(index)
 
     def _show(self, indices: Iterable[int]) -> None:
         for index in indices:
             case = self._cases[index]
-            mark = "✓" if case.state == _DONE else "○"
+            mark = "✓" if case.state == DONE else "○"
             self.list.item(index).setText(f"{mark} {case.item.name}: {case.state}")
-        done = sum(case.state == _DONE for case in self._cases)
+        done = sum(case.state == DONE for case in self._cases)
         self.counts.setText(f"{done:,} of {len(self._cases):,} cases are done.")
 
     def _follow_desk(self) -> None:
@@ -137,6 +114,11 @@ class Worklist(QWidget):
             self._session.viewer.layers.remove(self._layer)
         self._layer = following
 
+    def _show_no_case(self, _: str) -> None:
+        """Or another image would stand under the name of a case that cannot be read."""
+        self._picker.choose_none()
+        self._close_case()
+
     def _show_case(self, index: int, layer: LayerData) -> None:
         self._close_case(self._picker.add(layer))
         self._cases[index].fingerprint = self._desk.fingerprint
@@ -156,7 +138,7 @@ class Worklist(QWidget):
         if self._desk.review.is_done:
             here, count = self.list.currentRow(), len(self._cases)
             onward = (index % count for index in range(here + 1, here + count))
-            waiting = [n for n in onward if self._cases[n].state not in (_DONE, _UNREADABLE)]
+            waiting = [n for n in onward if self._cases[n].state not in (DONE, UNREADABLE)]
             if waiting:
                 self.list.setCurrentRow(waiting[0])
             else:
@@ -165,19 +147,3 @@ class Worklist(QWidget):
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of cases"):
             self.open_folder(Path(folder))
-
-
-def _surveyed(
-    folder: Path, copies: WorkingCopies, _: Progress
-) -> Iterator[list[Input] | tuple[int, _Case]]:
-    """The cases' names at once, and then how far each has come."""
-    yield (items := find_inputs([folder]))
-    for index, item in enumerate(items):
-        case = _Case(item)
-        try:
-            case.fingerprint = read_picture(item.path).fingerprint
-            copy = copies.find(case.fingerprint)
-            case.follow(copy.review if copy else None)
-        except InputError as error:
-            case.state, case.rows = _UNREADABLE, [{"status": "failed", "message": str(error)}]
-        yield index, case

@@ -6,18 +6,12 @@ from pathlib import Path
 
 from qtpy.QtCore import QSize, Qt, Signal
 from qtpy.QtGui import QIcon
-from qtpy.QtWidgets import (
-    QFileDialog,
-    QListWidget,
-    QListWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog, QListWidget, QListWidgetItem, QWidget
 
-from napari_hact.runtime.errors import HactError, describe
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet, training_set_folders
-from napari_hact.viewer.layouts import row
+from napari_hact.viewer.activity import reporting
+from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.train.case_view import CaseView
 from napari_hact.viewer.widgets import (
@@ -59,11 +53,7 @@ class DataPanel(QWidget):
         self.relabel = button("Relabel", "Give the selected regions this label.", self._relabel)
         self.remove = button("Remove", "Delete the selected regions from the set.", self._remove)
         self._tools = row(self.label, self.relabel, self.remove)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for widget in (row(self.sources, folder, table), self.counts, self.regions, self._tools):
-            layout.addWidget(widget)
+        fill(self, row(self.sources, folder, table), self.counts, self.regions, self._tools)
 
         self.sources.activated.connect(self._refresh)
         self.regions.itemSelectionChanged.connect(self._enable_tools)
@@ -110,7 +100,8 @@ class DataPanel(QWidget):
         if (path := self.path) is None:
             self.counts.setText("Label regions in the Review dock, or choose a folder or a table.")
         elif self.is_training_set:
-            self._attempt(lambda: self._show_regions(TrainingSet(path)))
+            with reporting(self.counts.setText):
+                self._show_regions(TrainingSet(path))
         else:
             self.counts.setText("Reading…")
             self.runner.start(lambda _: _labels(path), self._count)
@@ -148,19 +139,11 @@ class DataPanel(QWidget):
             self._change(TrainingSet.remove)
 
     def _change(self, action: Callable[[TrainingSet, str], None]) -> None:
-        def each_selected() -> None:
+        with reporting(self.counts.setText):
             regions = TrainingSet(Path(self.sources.currentData()))
             for item in self.regions.selectedItems():
                 action(regions, item.data(_ID))
             self._refresh()
-
-        self._attempt(each_selected)
-
-    def _attempt(self, action: Callable[[], None]) -> None:
-        try:
-            action()
-        except (HactError, OSError) as error:
-            self.counts.setText(describe(error))
 
 
 def _labels(path: Path) -> Iterator[list[str]]:

@@ -9,12 +9,12 @@ from qtpy.QtWidgets import (
     QListWidget,
     QTableWidget,
     QTableWidgetItem,
-    QVBoxLayout,
     QWidget,
 )
 
 from napari_hact.training.evaluation import Evaluation, Outcome, Training
 from napari_hact.training.scores import BALANCED_ACCURACY
+from napari_hact.viewer.layouts import fill
 from napari_hact.viewer.train.case_view import CaseView
 from napari_hact.viewer.widgets import AMBER, SKY, counted, say, text_label
 
@@ -43,11 +43,7 @@ class OutcomePanel(QWidget):
         self.cases = QListWidget()
         self.cases.setToolTip("Click a case to open it.")
         self.cases.setFixedHeight(84)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for widget in (self.headline, self.scores, self.caption, self.matrix, self.cases):
-            layout.addWidget(widget)
+        fill(self, self.headline, self.scores, self.caption, self.matrix, self.cases)
         self.matrix.cellClicked.connect(self._list_cases)
         self.cases.currentRowChanged.connect(self._open)
         self.clear()

@@ -1,0 +1,94 @@
+"""The number and class above each outline. napari's own text is lost against dark tissue."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Shapes
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject, QRect, Qt
+from qtpy.QtWidgets import QLabel
+
+from napari_hact.analysis.review import ReviewedRegion
+from napari_hact.images.grids import Floats
+from napari_hact.viewer.desk import Desk
+from napari_hact.viewer.placement import canvas_widget, to_canvas, transformed
+from napari_hact.viewer.region_style import outline_colour
+from napari_hact.viewer.widgets import text_label
+from napari_hact.viewer.worker import soon
+
+_WORDED_SCREEN_PIXELS = 90
+_MOST = 60
+
+
+class RegionTags(QObject):
+    def __init__(self, viewer: ViewerModel, desk: Desk) -> None:
+        super().__init__()
+        self._viewer, self._desk = viewer, desk
+        self._layer: Shapes | None = None
+        self._labels: list[QLabel] = []
+        self._placer = soon(self, self._place)
+        canvas_widget(viewer).destroyed.connect(self._on_closed)
+        views = viewer.scene.camera, viewer.dims, viewer.canvas, viewer.canvas.grid
+        for each in views:
+            each.events.connect(self._on_view)
+
+    @property
+    def shown(self) -> list[QLabel]:
+        return [label for label in self._labels if not label.isHidden()]
+
+    def follow(self, layer: Shapes | None) -> None:
+        """The tags are on show while this layer of outlines is."""
+        if layer is not None:
+            for event in (layer.events.visible, layer.text.events.visible):
+                event.connect(self._on_view)
+        self._layer = layer
+        self._placer.start()
+
+    def _on_view(self, _: Any) -> None:
+        self._placer.start()
+
+    def _on_closed(self) -> None:
+        self._layer, self._labels = None, []
+
+    def _place(self) -> None:
+        taken: list[QRect] = []
+        for region, (top, left), (_, right) in self._in_view():
+            label, review = self._label(len(taken)), self._desk.review
+            wording = review.wording(region) if right - left > _WORDED_SCREEN_PIXELS else ""
+            style = (
+                "color: black; background: white; font-size: 12px; padding: 0 2px; "
+                f"border-left: 5px solid {outline_colour(review, region)};"
+            )
+            if style != label.styleSheet():
+                label.setStyleSheet(style)
+            label.setText(f"{region.number}  {wording}".strip())
+            label.adjustSize()
+            label.move(int(max(left, 0)), int(max(top - label.height() - 2, 0)))
+            if not any(label.geometry().intersects(each) for each in taken):
+                taken.append(label.geometry())
+        for index, label in enumerate(self._labels):
+            label.setVisible(index < len(taken))
+
+    def _in_view(self) -> list[tuple[ReviewedRegion, Floats, Floats]]:
+        """The regions with their corners on the canvas, the chosen one first."""
+        viewer, layer, desk = self._viewer, self._layer, self._desk
+        is_on = layer is not None and layer.visible and layer.text.visible
+        if not is_on or (matrix := to_canvas(viewer, layer)) is None:
+            return []
+        found = []
+        for region in sorted(desk.regions, key=lambda each: each is not desk.current):
+            if region.strokes:
+                corners = transformed(matrix, np.array(region.strokes[0].corners)[:, ::-1] - 0.5)
+                low, high = corners.min(axis=0), corners.max(axis=0)
+                if (high > 0).all() and (low < viewer.canvas.size).all():
+                    found.append((region, low, high))
+        return found[:_MOST]
+
+    def _label(self, index: int) -> QLabel:
+        if index == len(self._labels):
+            label = text_label()
+            label.setParent(canvas_widget(self._viewer))
+            label.setWordWrap(False)
+            label.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+            self._labels.append(label)
+        return self._labels[index]
