@@ -1,7 +1,10 @@
 import os
+import subprocess
+import sys
 from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -59,16 +62,23 @@ def class_folders(tiles, tmp_path_factory):
     return folder
 
 
+def warped(pixels, shape, rng):
+    """A random piece, so distorted that it is not known for the same tissue."""
+    corner = rng.uniform(0, np.subtract(pixels.shape[:2], shape))
+    down, across = (
+        (place + start + cv2.resize(rng.normal(0, 6, (8, 8)), shape[::-1])).astype(np.float32)
+        for place, start in zip(np.indices(shape), corner, strict=True)
+    )
+    return cv2.remap(pixels, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
 @pytest.fixture(scope="session")
 def tree(skin, tmp_path_factory):
-    """A BRACS tree, briefly trained on random pieces of the sample."""
+    """A BRACS tree, briefly trained on pieces of the sample, each warped into other tissue."""
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("tree")
     for label, side in product(PRESETS["bracs-tree"].classes, ("train", "val", "test")):
-        top, left = rng.integers(0, 220, 2)
         (folder / side / label).mkdir(parents=True)
-        Image.fromarray(skin[top : top + 176, left : left + 176]).save(
-            folder / side / label / "a.png"
-        )
+        Image.fromarray(warped(skin, (176, 176), rng)).save(folder / side / label / "a.png")
     options = {"mpp": 0.5, "task": "bracs-tree", "quick": True, "epochs": 1}
     return napari_hact.train(folder, folder / "m", **options)
 
@@ -121,3 +131,23 @@ def hover_net(hover_checkpoint, monkeypatch):
     """A checkpoint that finds real nuclei quickly, as its network is imitated."""
     monkeypatch.setattr(HoverNet, "forward", imitation())
     return hover_checkpoint
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """A real scheduler, and two worker processes with a cache of their own."""
+    from distributed import Client, LocalCluster
+
+    own = {HOME_VARIABLE: str(tmp_path_factory.mktemp("workers"))}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with LocalCluster(n_workers=0, **options) as cluster:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
+        environment = os.environ | own | {"OMP_NUM_THREADS": "1"}
+        workers = [subprocess.Popen(command, env=environment) for _ in range(2)]
+        with Client(cluster) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield cluster.scheduler_address, workers
+        for worker in workers:
+            worker.kill()
+            worker.wait()

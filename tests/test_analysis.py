@@ -127,6 +127,7 @@ def test_a_pixel_size_that_is_wrong_by_four_is_unfamiliar(mpp, data, model):
         (0.3, {}, "uncertain", "likely enough"),
         (0.999, {"tissue_mm2": 0.02}, "uncertain", "0.02 mm²"),
         (0.999, {"tissue_mm2": 8}, "uncertain", "8 mm²"),
+        (0.999, {"nucleus_um2": 18}, "uncertain", "nuclei are smaller"),
         (0.999, {"mpp": 2}, "uncertain", "coarser"),
         (0.999, {"texture_novelty": 9}, "uncertain", "Little of the training data"),
         (0.999, {"novelty": 1}, "unfamiliar", "Only breast models"),
@@ -146,6 +147,13 @@ def test_the_weights_know_their_own_training_images(name, data):
     assert [
         napari_hact.classify(data / "bach" / f, 0.5, model=name).prediction for f in files
     ] == CLASSES
+
+
+@pytest.mark.parametrize("name", BUNDLED_MODELS)
+def test_a_prostate_core_is_not_ok(name, data):
+    core = next(data.glob("prostate/ZT80_*.jpg"))
+    window = shapely.box(978, 978, 2935, 2935)
+    assert napari_hact.classify(core, 0.23, model=name, outline=window).status != "ok"
 
 
 def test_implausibly_few_nuclei_are_a_doubt(model):

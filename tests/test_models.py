@@ -43,7 +43,7 @@ def test_the_card_decides_the_preprocessing(folder, model, skin, skin_analysis):
         (lambda folder: (folder / "nuclei.safetensors").unlink(), "lacks nuclei"),
         (lambda folder: (folder / "card.json").unlink(), "breast-hact"),
         (lambda folder: (folder / "card.json").write_text("[1"), "not a model card"),
-        (lambda folder: edit_card(folder, format_version=3), "Update napari-hact"),
+        (lambda folder: edit_card(folder, format_version=99), "Update napari-hact"),
         (lambda folder: edit_card(folder, weights={"nuclei": "../x"}), "weights.nuclei"),
         (lambda folder: edit_card(folder, classes={"a": "A", "b": "B"}), "Cannot load"),
     ],

@@ -14,13 +14,17 @@ from torch import float32
 
 import napari_hact
 from napari_hact.analysis.opinion import ModelNote
+from napari_hact.analysis.stages import Stages
 from napari_hact.exchange.saved_review import read_review
+from napari_hact.images.picture import Picture
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import InputError
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.training_set import MANIFEST
+from napari_hact.training.fingerprints import fingerprint
 from napari_hact.training.memory import load_memory
 from napari_hact.training.options import DataOptions
+from napari_hact.training.splits import TRAIN
 
 STORED = Path(__file__).parent / "stored"
 
@@ -36,7 +40,7 @@ def test_a_review_in_format_1():
     assert review.scan.is_complete
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
     monkeypatch.setattr(inference, "inference_precision", lambda _: float32)
     shutil.unpack_archive(STORED / f"models-{version}.tar.xz", tmp_path, filter="data")
@@ -52,6 +56,13 @@ def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
         assert analysis.probabilities == pytest.approx(expected["probabilities"], abs=0.003)
         assert analysis.n_nuclei == pytest.approx(expected["n_nuclei"], abs=2)
         assert load_memory(model.file("memory")).replay[0].load().graph.num_nodes > 0
+
+
+def test_a_model_in_format_3_knows_a_crop_of_its_image(skin, tmp_path):
+    shutil.unpack_archive(STORED / "models-3.tar.xz", tmp_path, filter="data")
+    crop = Stages(Picture(skin[:, 200:]).region(0.5))
+    memory = load_memory(tmp_path / "hact/memory.safetensors")
+    assert memory.sides_of([fingerprint(crop.region, crop.tissue())]).tolist() == [TRAIN]
 
 
 def test_a_training_set_in_format_1(tmp_path):

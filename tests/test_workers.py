@@ -1,13 +1,11 @@
 import csv
-import os
-import subprocess
 import sys
 from functools import partial
 
 import numpy as np
 import pytest
 from commands import command
-from distributed import Client, LocalCluster
+from distributed import Client
 from made_slides import write_ome
 from PIL import Image
 
@@ -17,24 +15,6 @@ from napari_hact.batch.inputs import find_inputs
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.files import HOME_VARIABLE
 from napari_hact.runtime.workers import started
-
-
-@pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
-    """A real scheduler, and two worker processes with a cache of their own."""
-    own = {HOME_VARIABLE: str(tmp_path_factory.mktemp("workers"))}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
-    with LocalCluster(n_workers=0, **options) as cluster:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
-        environment = os.environ | own | {"OMP_NUM_THREADS": "1"}
-        workers = [subprocess.Popen(command, env=environment) for _ in range(2)]
-        with Client(cluster) as client:
-            client.wait_for_workers(2, timeout=120)
-        yield cluster.scheduler_address, workers
-        for worker in workers:
-            worker.kill()
-            worker.wait()
 
 
 def table(*arguments, name, out):

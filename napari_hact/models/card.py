@@ -18,7 +18,7 @@ from napari_hact.models.task import Task
 from napari_hact.models.tile_networks import BaselineSettings
 from napari_hact.runtime.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Architecture = HactSettings | MsRgcnSettings | BaselineSettings
 EncoderSettings = ResNetSettings | PretrainedSettings | AbsentSettings
@@ -62,6 +62,7 @@ class Trust(Confidence):
     unfamiliar_novelty: float
     min_fine_detail: float
     min_nucleus_um2: float
+    doubtful_nucleus_um2: float = 0.0
     min_tissue_mm2: float
     max_tissue_mm2: float
     max_mpp: float
@@ -83,8 +84,8 @@ class Score(Settings):
 
 
 class ModelCard(Task):
-    format_version: Literal[1, 2] = 2
-    """Format 1 lacks some settings, and their defaults are what it did."""
+    format_version: Literal[1, 2, 3] = 3
+    """Earlier formats lack some settings, and their defaults are what those did."""
     name: str
     title: str
     architecture: Architecture = Field(discriminator="kind")

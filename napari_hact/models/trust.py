@@ -57,6 +57,9 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
             signals.novelty > trust.doubtful_novelty
             or signals.texture_novelty > trust.doubtful_texture
         ),
+        "The nuclei are smaller than in nearly all of the training data.": (
+            signals.nucleus_um2 is not None and signals.nucleus_um2 < trust.doubtful_nucleus_um2
+        ),
         f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
         f"of tissue, and this is {signals.tissue_mm2:.3g} mm².": (
             not trust.min_tissue_mm2 <= signals.tissue_mm2 <= trust.max_tissue_mm2

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from napari_hact.images.grids import Indices
 from napari_hact.models.classifier import Classifier
 from napari_hact.models.model import Model
@@ -33,7 +31,7 @@ def outcomes(
     model: Model, items: Sequence[Prepared], groups: Indices, progress: Progress
 ) -> list[Outcome]:
     card = model.card
-    sides = load_memory(model.file("memory")).sides_of(np.array([i.fingerprint for i in items]))
+    sides = load_memory(model.file("memory")).sides_of([item.fingerprint for item in items])
     encoding = Encoding(
         model.file("encoder"), card.weights.encoder, card.architecture, model.loaded_as.device
     )

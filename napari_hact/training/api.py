@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from napari_hact.models.model import Model, load_model
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
@@ -97,7 +95,7 @@ def evaluate(
     timeline = Timeline(progress)
     timeline.expect([(SEGMENTING, 0.8 * len(cases)), (SCORING, 0.4 * len(cases))])
     items, unusable = prepare(cases, segmenter_of(model), timeline.begin(SEGMENTING))
-    groups = related_groups([item.case for item in items], np.array([i.fingerprint for i in items]))
+    groups = related_groups([item.case for item in items], [item.fingerprint for item in items])
     results = [
         replace(
             each,

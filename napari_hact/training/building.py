@@ -87,7 +87,7 @@ def store_weights(
     met = [*(cohort.items[n] for n in used), *(patch for patch, _ in job.patches)]
     new_sides = [*np.minimum(sides, cohort.earlier)[used], *[TRAIN] * len(job.patches)]
     memory = job.memory.extended(
-        Memory(np.array([item.fingerprint for item in met]), np.array(new_sides), fitted.examples)
+        Memory([item.fingerprint for item in met], np.array(new_sides), fitted.examples)
     )
     save_memory(memory, folder / "memory.safetensors")
     return Weights(

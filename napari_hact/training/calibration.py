@@ -18,6 +18,7 @@ MIN_CASES = 10
 
 _WANTED_ACCURACY = 0.9
 _LOWEST_CONFIDENCE = 0.7
+_SMALL_NUCLEI_SHARE = 0.05
 _NO_LIMIT = 1e6
 _NEVER = Confidence(temperature=1, min_confidence=1)
 
@@ -34,6 +35,7 @@ def unvalidated(task: Task, facts: Sequence[Facts]) -> Trust:
         unfamiliar_novelty=_NO_LIMIT,
         min_fine_detail=_rounded(min(each.fine_detail for each in facts) - 0.15),
         min_nucleus_um2=_rounded(0.75 * min(nuclei, default=0)),
+        doubtful_nucleus_um2=_rounded(0.9 * np.quantile(nuclei or [0], _SMALL_NUCLEI_SHARE)),
         min_tissue_mm2=_rounded(0.8 * min(areas)),
         max_tissue_mm2=_rounded(1.2 * max(areas)),
         max_mpp=_rounded(1.2 * max(each.mpp for each in facts)),

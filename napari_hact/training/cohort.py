@@ -43,7 +43,7 @@ class Cohort:
 def cohort_of(items: Sequence[Prepared], job: Job) -> Cohort:
     require_enough([item.case for item in items], job)
     everything = [*items, *(patch for patch, _ in job.patches)]
-    fingerprints = np.array([item.fingerprint for item in everything])
+    fingerprints = [item.fingerprint for item in everything]
     groups = related_groups([item.case for item in everything], fingerprints)
     earlier = job.memory.sides_of(fingerprints)
     earlier[len(items) :] = TRAIN
@@ -64,7 +64,7 @@ def require_enough(cases: Sequence[Case], job: Job, groups: Sequence[object] = (
     if few := [f"{name} has {count}" for name, count in counts.items() if count < _MIN_GROUPS]:
         raise InputError(
             f"Too few examples: each class needs {_MIN_GROUPS} or more separate patients, slides "
-            f"or images, and {listed(few)}."
+            f"or images, and {listed(few)}. Images that overlap count as one."
         )
     if not cases:
         raise InputError("No image can be used.")
@@ -76,7 +76,7 @@ def final_split(cohort: Cohort, job: Job) -> Indices:
     sides = _checked_split(cohort, given, job)
     if dropped := [item.case.name for item, _ in cohort.labelled(sides == LEFT_OUT)]:
         job.note(
-            "These share a patient, a slide or an image with held-out cases, and are left out: "
+            "These share a patient, a slide or tissue with held-out cases, and are left out: "
             f"{listed(dropped)}."
         )
     if seen := int((cohort.earlier < TEST).sum()):

@@ -126,7 +126,7 @@ def _changed_pyramid(
 
 
 def _rng(item: Prepared, copy: int) -> Generator:
-    return np.random.default_rng([copy, *np.packbits(item.fingerprint).tolist()])
+    return np.random.default_rng([copy, *np.packbits(item.fingerprint.signs).tolist()])
 
 
 def _halved(encoded: Encoded) -> Encoded:

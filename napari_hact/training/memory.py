@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,14 @@ from napari_hact.runtime.errors import naming_errors
 from napari_hact.runtime.weights import write_tensors
 from napari_hact.training.classifier import Example, outlined
 from napari_hact.training.encoding import Encoded
-from napari_hact.training.fingerprints import SIDE, Fingerprints, matches
+from napari_hact.training.fingerprints import (
+    Fingerprint,
+    Fingerprints,
+    matches,
+    repeats,
+    stacked_signs,
+)
+from napari_hact.training.landmarks import Landmarks, joined
 from napari_hact.training.splits import UNASSIGNED
 
 _REPLAYED = 40
@@ -41,12 +49,14 @@ class Memory:
 
     def extended(self, new: "Memory") -> "Memory":
         """With the images of `new` too, and its graphs in place of these."""
-        kept = new.sides_of(self.fingerprints) > self.sides
-        fingerprints = np.concatenate([self.fingerprints[kept], new.fingerprints])
+        kept = np.ones(len(self.sides), bool)
+        old, again = repeats(self.fingerprints, new.fingerprints)
+        kept[old[new.sides[again] <= self.sides[old]]] = False
+        fingerprints = [*compress(self.fingerprints, kept), *new.fingerprints]
         return Memory(fingerprints, np.append(self.sides[kept], new.sides), new.replay)
 
 
-NO_MEMORY = Memory(np.empty((0, SIDE, SIDE), bool), np.empty(0, np.int64))
+NO_MEMORY = Memory((), np.empty(0, np.int64))
 
 
 def save_memory(memory: Memory, path: Path) -> None:
@@ -60,8 +70,7 @@ def save_memory(memory: Memory, path: Path) -> None:
             encoded = members[index].load()
             size = _PLACES["tile" if "tile" in encoded.graph.node_types else "tissue"]
             kept.append((label, outlined(encoded, size / len(places_um(encoded.graph)), rng)))
-    tensors = {
-        "fingerprints": torch.from_numpy(np.packbits(memory.fingerprints, axis=2)),
+    tensors = fingerprint_tensors(memory.fingerprints) | {
         "sides": torch.from_numpy(memory.sides),
         "labels": torch.tensor([label for label, _ in kept], dtype=torch.long),
     }
@@ -95,13 +104,33 @@ def _memory(tensors: dict[str, Tensor]) -> Memory:
         return Encoded(graph)
 
     return Memory(
-        np.unpackbits(tensors["fingerprints"].numpy(), axis=2).view(bool),
+        _fingerprints(tensors),
         tensors["sides"].numpy(),
         [
             Example(partial(replayed, n), label)
             for n, label in enumerate(tensors["labels"].tolist())
         ],
     )
+
+
+def fingerprint_tensors(fingerprints: Fingerprints) -> dict[str, Tensor]:
+    (places, shapes), owners = joined([each.landmarks for each in fingerprints])
+    arrays = {
+        "fingerprints": np.packbits(stacked_signs(fingerprints), axis=2),
+        "landmarks/places": places,
+        "landmarks/shapes": shapes,
+        "landmarks/counts": np.bincount(owners, minlength=len(fingerprints)),
+    }
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _fingerprints(tensors: dict[str, Tensor]) -> Fingerprints:
+    signs = np.unpackbits(tensors["fingerprints"].numpy(), axis=2).view(bool)
+    if "landmarks/counts" not in tensors:  # They are optional.
+        return [Fingerprint(each, Landmarks()) for each in signs]
+    ends = tensors["landmarks/counts"].numpy().cumsum()[:-1]
+    parts = (np.split(tensors[f"landmarks/{name}"].numpy(), ends) for name in Landmarks._fields)
+    return list(map(Fingerprint, signs, map(Landmarks, *parts)))
 
 
 def _small(tensor: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
 from napari_hact.training.cache import Entry, cached, made
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.encoder import UNLABELLED, Source, Truth, Zoom
-from napari_hact.training.fingerprints import Fingerprints, fingerprint
+from napari_hact.training.fingerprints import Fingerprint, fingerprint
 
 
 class Segmented(NamedTuple):
@@ -84,7 +84,7 @@ class Prepared:
     key: tuple[object, ...]
     facts: Facts
     n_nuclei: int
-    fingerprint: Fingerprints
+    fingerprint: Fingerprint
 
     @property
     def settings(self) -> Preprocessing:
@@ -161,9 +161,9 @@ def prepare(
             status: Status = "refused" if isinstance(error, RefusedError) else "failed"
             outcomes[index] = Unusable(case, status, describe(error))
             continue
-        signs = fingerprint(found.normalised.pixels, found.tissue)
+        marks = fingerprint(found.normalised, found.tissue)
         n_nuclei = len(found.hierarchy.cells)
-        outcomes[index] = Prepared(case, segmenter, keys[index], found.facts, n_nuclei, signs)
+        outcomes[index] = Prepared(case, segmenter, keys[index], found.facts, n_nuclei, marks)
     ordered = [outcomes[index] for index in range(len(cases))]
     return (
         [each for each in ordered if isinstance(each, Prepared)],

@@ -1,4 +1,4 @@
-"""Seeded splits that keep each patient, slide and repeated image on one side."""
+"""Seeded splits that keep each patient, each slide and shared tissue on one side."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _HELD_OUT_SHARE = 0.15
 
 
 def related_groups(cases: Sequence[Case], fingerprints: Fingerprints) -> Indices:
-    """Number the sets of cases that a patient, a slide or the same image connects."""
+    """Number the sets of cases that a patient, a slide or shared tissue connects."""
     pairs = [matches(fingerprints, fingerprints)]
     first: dict[tuple[str, str], int] = {}
     for index, case in enumerate(cases):

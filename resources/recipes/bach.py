@@ -43,7 +43,7 @@ LICENCE = (
     "Non-commercial research only. BACH is CC BY-NC-ND 4.0, MoNuSeg is CC BY-NC-SA 4.0, and TNBC "
     "and NuInsSeg are CC BY 4.0."
 )
-# The sizes that `trials.py` checks, and limits that no BACH image comes near.
+# The sizes that `trials.py` checks, and limits that hardly any BACH image reaches.
 LIMITS = {
     "min_fine_detail": -0.95,
     "min_nucleus_um2": 14.5,

@@ -33,7 +33,9 @@ def main() -> None:
         folds = [validated(options, name, fold) for fold in VALIDATION_FOLDS]
         model = uncalibrated_model(options, name, None)
         others = encoded_trials("other sources", other_sources(options.data), model)
-        card = model.card.model_copy(update={"trust": fit_trust(folds), "scores": scores(folds)})
+        card = model.card.model_copy(
+            update={"trust": fit_trust(model.card, folds), "scores": scores(folds)}
+        )
         (BUNDLED / name).mkdir(exist_ok=True)
         shutil.copy(model.file("encoder"), BUNDLED)
         for role in ("classifier", "memory"):

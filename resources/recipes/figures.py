@@ -45,8 +45,9 @@ class Fold:
         return [each for each in self.answers if each.trial.kind == "whole"]
 
 
-def fit_trust(folds: list[Fold]) -> Trust:
-    card, whole = folds[0].model.card, [each for fold in folds for each in fold.whole]
+def fit_trust(card: ModelCard, folds: list[Fold]) -> Trust:
+    """The limits that `card` has from its own training images stay."""
+    whole = [each for fold in folds for each in fold.whole]
     truth = np.array([CLASSES.index(each.trial.case.label) for each in whole])
     trust = calibrated(card.trust, TASK, [each.prediction for each in whole], truth)
     # Users' outlines are smaller and harder than whole images.
@@ -77,7 +78,9 @@ def cross_judged(folds: list[Fold]) -> list[Judged]:
         each
         for fold in folds
         for each in judged(
-            fold.answers, fold.model.card, fit_trust([f for f in folds if f is not fold])
+            fold.answers,
+            fold.model.card,
+            fit_trust(fold.model.card, [f for f in folds if f is not fold]),
         )
     ]
 

@@ -8,8 +8,12 @@ from hypothesis import strategies as st
 
 from napari_hact.entities.tissue import tissue_mask
 from napari_hact.images.grids import resize
+from napari_hact.images.picture import Picture
+from napari_hact.images.reading import read_picture
+from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.fingerprints import fingerprint, matches
+from napari_hact.training.fingerprints import fingerprint, matches, repeats
+from napari_hact.training.memory import NO_MEMORY, Memory, load_memory, save_memory
 from napari_hact.training.splits import (
     LEFT_OUT,
     TEST,
@@ -22,8 +26,9 @@ from napari_hact.training.splits import (
 )
 
 
-def signs_of(image):
-    return fingerprint(image, tissue_mask(np.ascontiguousarray(image)))
+def signs_of(image, mpp=0.5):
+    image = np.ascontiguousarray(image)
+    return fingerprint(Picture(image).region(mpp), tissue_mask(image))
 
 
 def drawn(labels, groups, given=None, earlier=None, seed=0):
@@ -80,18 +85,38 @@ def test_folds_keep_groups_whole_and_classes_even(seed, count):
     ],
 )
 def test_an_image_is_recognised_after_a_change(change, skin, tiles):
-    others = np.array([signs_of(each) for each in (*tiles["Sparse"], skin)])
-    assert matches(signs_of(change(skin))[None], others).tolist() == [[0], [8]]
+    others = [signs_of(each) for each in (*tiles["Sparse"], skin)]
+    assert repeats([signs_of(change(skin))], others).tolist() == [[0], [8]]
+
+
+@given(st.integers(0, 300), st.integers(0, 300), st.integers(0, 3), st.floats(0.3, 0.8))
+def test_a_crop_is_recognised_and_other_tissue_is_not(top, left, turns, mpp):
+    pixels = read_picture(SAMPLE).pixels
+    halves = [signs_of(pixels[:, :400]), signs_of(pixels[:, 400:])]
+    crop = np.rot90(pixels[150 + top :, 400 + left // 3 :][:360, :360][::-1], turns)
+    crop = resize(np.ascontiguousarray(crop), (side := round(360 * 0.5 / mpp), side))
+    assert matches([signs_of(crop, 360 * 0.5 / side)], halves).tolist() == [[0], [1]]
+
+
+def test_a_stored_memory_knows_a_crop_and_keeps_the_whole(skin, tmp_path):
+    whole, crop, other_crop = map(signs_of, (skin, skin[:, :220], skin[:, 250:]))
+    memory = NO_MEMORY.extended(Memory([whole], np.array([TRAIN])))
+    for _ in range(2):
+        memory = memory.extended(Memory([crop], np.array([TRAIN])))
+    save_memory(memory, tmp_path / "memory")
+    stored, blank = load_memory(tmp_path / "memory"), signs_of(np.full_like(skin, 240))
+    assert len(stored.sides) == 2
+    assert stored.sides_of([other_crop, blank]).tolist() == [TRAIN, UNASSIGNED]
 
 
 def test_patients_slides_and_repeats_join_cases(tiles):
     details = [("007", ""), ("7", "s"), ("", "S"), ("", ""), ("", ""), ("8", "")]
     cases = [Case("", Path(), "", patient, slide) for patient, slide in details]
-    signs = np.array([signs_of(tiles["Crowded"][n]) for n in (0, 1, 2, 3, 3, 4)])
+    signs = [signs_of(tiles["Crowded"][n]) for n in (0, 1, 2, 3, 3, 4)]
     assert related_groups(cases, signs).tolist() == [0, 0, 0, 1, 1, 2]
 
 
 def test_cores_of_one_size_and_place_are_not_repeats(tiles):
     disc = np.hypot(*(np.mgrid[:176, :176] - 84))[..., None] < 70
-    signs = np.array([signs_of(np.where(disc, each, np.uint8(245))) for each in tiles["Crowded"]])
+    signs = [signs_of(np.where(disc, each, np.uint8(245))) for each in tiles["Crowded"]]
     assert matches(signs, signs).tolist() == [list(range(8))] * 2

@@ -135,6 +135,13 @@ def test_the_bundled_model_knows_its_training_images(data, tmp_path):
     assert (evaluation.outcomes[0].seen, evaluation.scores) == (True, {})
 
 
+def test_the_bundled_model_knows_a_turned_crop_of_a_training_image(data, tmp_path):
+    crop = Image.open(data / "bach/InSitu/is024.jpg").crop((500, 300, 1200, 1000)).rotate(90)
+    crop.save(tmp_path / "crop.jpg")
+    table = write_table(tmp_path / "t.csv", "image label", [(tmp_path / "crop.jpg", "InSitu")])
+    assert napari_hact.evaluate(table, mpp=0.5).outcomes[0].seen
+
+
 def test_evaluate_asks_for_a_mapping_which_may_merge_classes(table):
     with pytest.raises(HactError, match=r"Crowded, Sparse are not among .*--map"):
         napari_hact.evaluate(table)

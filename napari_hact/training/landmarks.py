@@ -1,0 +1,93 @@
+"""Recognising the tissue that two images share, by the constellations of its darkest spots."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from napari_hact.images.grids import Floats, Indices, pixel_size
+from napari_hact.images.region import Region
+
+_SPOTS = 5
+_PAIRS = np.triu_indices(_SPOTS, 1)
+_MPP = 1.2
+_SPOT_UM, _APART_UM = 3.0, 7.0
+_FAINTEST = 1.5
+_MOST = 200
+_STEP_UM = 0.5
+_SHAPE_STEPS, _PLACE_STEPS = 2.5, 4
+_SEPARATE_STEPS = 30
+_CANDIDATES = 16
+
+
+class Landmarks(NamedTuple):
+    """A row for each constellation, in steps of half a micrometre."""
+
+    places: NDArray[np.int16] = np.empty((0, 2), np.int16)
+    shapes: NDArray[np.uint8] = np.empty((0, len(_PAIRS[0])), np.uint8)
+    """The distances between its spots, which survive turning and mirroring."""
+
+
+def find_landmarks(image: Region) -> Landmarks:
+    """The clearest constellations. Each depends only on its own surroundings."""
+    spots_um, clarity = _spots(image)
+    if len(spots := spots_um / _STEP_UM) < _SPOTS:
+        return Landmarks()
+    members = KDTree(spots).query(spots, _SPOTS)[1]
+    members = members[np.argsort(-clarity[members].min(axis=1), kind="stable")[:_MOST]]
+    places = spots[members[:, 0]].round()
+    shapes = np.linalg.norm(np.subtract(*(spots[members[:, n]] for n in _PAIRS)), axis=-1).round()
+    fits = (places < 2**15).all(axis=1) & (shapes < 2**8).all(axis=1)
+    return Landmarks(places[fits].astype(np.int16), shapes[fits].astype(np.uint8))
+
+
+def joined(images: Sequence[Landmarks]) -> tuple[Landmarks, Indices]:
+    """Those of all the images, and the index of each row's image."""
+    owners = np.repeat(np.arange(len(images)), [len(each.places) for each in images])
+    return Landmarks(*map(np.vstack, zip(Landmarks(), *images, strict=True))), owners
+
+
+def overlaps(first: Sequence[Landmarks], second: Sequence[Landmarks]) -> Indices:
+    """Two rows: an index into `first` and one into `second`, for each pair that shares tissue."""
+    (ours, our_images), (theirs, their_images) = joined(first), joined(second)
+    gaps, nearest = KDTree(theirs.shapes).query(
+        ours.shapes, _CANDIDATES, p=np.inf, distance_upper_bound=_SHAPE_STEPS, workers=-1
+    )
+    here, there = np.isfinite(gaps).nonzero()[0], nearest[np.isfinite(gaps)]
+    images = np.stack([our_images[here], their_images[there]])
+    pairs, counts = np.unique(images, axis=1, return_counts=True)
+    order, ends, shared = np.lexsort(images[::-1]), counts.cumsum(), []
+    for pair in np.flatnonzero(counts >= 3):
+        some = order[ends[pair] - counts[pair] : ends[pair]][:_MOST]
+        if _lie_alike(ours.places[here[some]], theirs.places[there[some]]):
+            shared.append(pair)
+    return pairs[:, shared]
+
+
+def _spots(image: Region) -> tuple[Floats, Floats]:
+    """Their places in micrometres, and how far each stands out from those around it."""
+    green = image.at(_MPP)[..., 1].astype(np.float32)
+    inner, outer = (cv2.GaussianBlur(green, (0, 0), n * _SPOT_UM / _MPP) for n in (1, 2))
+    dark, side = outer - inner, 2 * round(_APART_UM / _MPP) + 1
+    darkest = cv2.dilate(dark, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+    peaks = np.argwhere(((dark == darkest) & (dark > _FAINTEST))[1:-1, 1:-1]) + 1
+    # The top of a parabola through each peak and its neighbours.
+    top = dark[*peaks.T]
+    before, after = (
+        np.array([dark[*(peaks + s).T] for s in n * np.eye(2, dtype=int)]) for n in (-1, 1)
+    )
+    shifts = (after - before) / (2 * (2 * top - before - after) + 1e-6)
+    usual = cv2.blur(np.abs(dark), (4 * side, 4 * side))[*peaks.T]
+    return (peaks + shifts.T + 0.5) * pixel_size(image.size_um, green.shape), top / usual
+
+
+def _lie_alike(here: NDArray[np.int16], there: NDArray[np.int16]) -> bool:
+    """Single constellations are alike by chance. Three that form the same triangle are not."""
+    apart = cdist(here, here)
+    agrees = (np.abs(apart - cdist(there, there)) <= _PLACE_STEPS) & (apart >= _SEPARATE_STEPS)
+    links = agrees.astype(np.float32)
+    return bool((links @ links)[agrees].any())
