@@ -10,14 +10,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+# Two test processes of one thread each are faster than one process of two.
+PYTEST = "pytest --numprocesses 2 --dist loadfile"
 TASKS = {
     "view": ("all", ["napari-hact view --sample"]),
-    "test": ("test", ["ruff check .", "ruff format --check .", "mypy", "lint-imports", "pytest"]),
+    "test": ("test", ["ruff check .", "ruff format --check .", "mypy", "lint-imports", PYTEST]),
 }
 
 
 def call(program: str, *arguments: str) -> None:
-    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+    environment = os.environ | ({"OMP_NUM_THREADS": "1"} if program == "pytest" else {})
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=environment):
         sys.exit(status)
 
 

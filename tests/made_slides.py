@@ -55,6 +55,18 @@ def write_leica(path, pixels, left, top):
     return path
 
 
+def write_ventana(path, pixels, mpp=0.5):
+    """A DP 200's `.tif`: a picture of the label comes first, and only its XMP has a pixel size."""
+    xmp = f'<Metadata><iScan Magnification="20" ScanRes="{mpp}"/></Metadata>'.encode()
+    label = {"description": "Label_Image", "extratags": [(700, "B", len(xmp), xmp, False)]}
+    with tifffile.TiffWriter(path, bigtiff=True) as tiff:
+        tiff.write(pixels[:60, :40], metadata=None, **label)
+        for number, level in enumerate(halvings(pixels, 3)):
+            description = f"level={number} mag={20 >> number} quality=90"
+            tiff.write(level, tile=(TILE, TILE), description=description, metadata=None)
+    return path
+
+
 def write_dicom(folder, pixels, mpp=0.5):
     """A file for each of two levels."""
     folder.mkdir(parents=True)

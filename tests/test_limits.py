@@ -1,4 +1,4 @@
-"""Input past a limit is refused within a cap on memory and processor time."""
+"""Within a cap on memory and time, input past a limit is refused and large input is answered."""
 
 import json
 import struct
@@ -10,7 +10,9 @@ import zlib
 import numpy as np
 import pytest
 import shapely
+from commands import rows_of
 from made_slides import write_huge
+from PIL import Image
 
 from napari_hact.images.outlines import mended
 from napari_hact.runtime.bundled import SAMPLE
@@ -24,8 +26,8 @@ from pathlib import Path
 
 napari_hact.load_model(device="cpu")
 pages = int(Path("/proc/self/statm").read_text().split()[5])
-resource.setrlimit(resource.RLIMIT_DATA, (pages * resource.getpagesize() + 2**30,) * 2)
-resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 60,) * 2)
+resource.setrlimit(resource.RLIMIT_DATA, (pages * resource.getpagesize() + int(sys.argv[1]),) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + int(sys.argv[2]),) * 2)
 for name, words in json.load(sys.stdin).items():
     print("#", name)
     try:
@@ -71,10 +73,18 @@ def png_header(path, side):
     return path
 
 
-@pytest.fixture(scope="module")
-def answers(model, skin, tmp_path_factory):
+def capped(asked, folder, *, gigabytes, seconds):
+    """What each of the named commands prints."""
     if sys.platform != "linux":
         pytest.skip("caps a process as Linux does")
+    given = json.dumps({name: list(map(str, words)) for name, words in asked.items()})
+    arguments = [sys.executable, "-c", CAPPED, str(gigabytes * 2**30), str(seconds)]
+    output = subprocess.check_output(arguments, input=given, text=True, cwd=folder)
+    return dict(part.split("\n", 1) for part in output.split("# ")[1:])
+
+
+@pytest.fixture(scope="module")
+def answers(model, skin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
 
     def within(name, *rings):
@@ -107,16 +117,21 @@ def answers(model, skin, tmp_path_factory):
     asked = {name: ["classify", *words] for name, words in classified.items()}
     asked["checkpoint"] = ["import-model", sparse(folder / "a.pt", 10**10)]
     asked["review"] = ["open", "a.hact"]
-    given = json.dumps({name: list(map(str, words)) for name, words in asked.items()})
-    output = subprocess.check_output(
-        [sys.executable, "-c", CAPPED], input=given, text=True, cwd=folder
-    )
-    return dict(part.split("\n", 1) for part in output.split("# ")[1:])
+    return capped(asked, folder, gigabytes=1, seconds=60)
 
 
 @pytest.mark.parametrize("name", REFUSALS)
 def test_past_a_limit_comes_a_quick_refusal(name, answers):
     assert any(words in answers[name] for words in REFUSALS[name].split("|")), answers[name]
+
+
+def test_a_jpeg_of_50_mb_is_classified_in_a_laptops_memory(skin, tmp_path):
+    pixels = np.pad(skin.repeat(2, 0).repeat(2, 1), ((0, 6400), (0, 6400), (0, 0)), "reflect")
+    Image.fromarray(pixels).save(path := tmp_path / "a.jpg", quality=99, subsampling=0)
+    assert path.stat().st_size > 50e6
+    capped({"large": ["classify", path, "--mpp", 0.25]}, tmp_path, gigabytes=3, seconds=300)
+    (row,) = rows_of(tmp_path / "classify")
+    assert (row["status"], int(row["n_nuclei"]) > 5000) == ("uncertain", True)
 
 
 def test_a_long_shaky_outline_that_loops_a_little_is_not_a_tangle():

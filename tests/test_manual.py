@@ -7,11 +7,12 @@ from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
+import napari
 import numpy as np
 import pytest
 import typer
-from commands import command
-from made_slides import write_ome
+from commands import command, rows_of
+from made_slides import write_aperio, write_ome
 from PIL import Image
 
 from napari_hact.cli import app
@@ -25,8 +26,8 @@ COMMANDS = {
     for name, text in PAGES.items()
     if (lines := re.findall(r"(?m)^napari-hact (.*)", "".join(text.split("```")[1::2])))
 }
-# These take a screen, a cluster or an hour. Their options are still checked.
-NOT_RUN = "view", "--scheduler", "bach/"
+# These need a fixture of their own.
+APART = "view", "--scheduler"
 STAND_INS = {
     "INPUT...": "case.ome.tif",
     "SLIDE": "case.ome.tif",
@@ -52,18 +53,22 @@ def examples(skin, class_folders, tmp_path, monkeypatch):
     return run
 
 
-def run_commands(page, **more):
+def as_typed(line, **more):
     """Without what is optional, and with brief training."""
+    words = re.sub(r"\[.*?]\.*", "", line).split()
+    words = shlex.split(" ".join((STAND_INS | more).get(word, word) for word in words))
+    return words + {
+        "train": ["--epochs", 1, "--overwrite"],
+        "import-model": ["--overwrite"],
+        "compare": ["--epochs", 1, "--arch", "encoder"],
+    }.get(words[0], [])
+
+
+def run_commands(page, *, apart=None, **more):
+    """Those with the word `apart`, or else all the others."""
     for line in COMMANDS[page]:
-        if not any(word in line for word in NOT_RUN):
-            words = re.sub(r"\[.*?]\.*", "", line).split()
-            words = shlex.split(" ".join((STAND_INS | more).get(word, word) for word in words))
-            words += {
-                "train": ["--epochs", 1, "--overwrite"],
-                "import-model": ["--overwrite"],
-                "compare": ["--epochs", 1, "--arch", "encoder"],
-            }.get(words[0], [])
-            result = command(*words)
+        if apart == next((word for word in APART if word in line), None):
+            result = command(*as_typed(line, **more))
             assert result.exit_code == 0, (line, result.output)
 
 
@@ -97,6 +102,12 @@ def test_the_training_page(examples):
 @pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
 def test_the_papers_page(hub, examples, data):
     assert list(examples("papers.md")["comparison"].scores) == ["encoder"]
+    Path("bach").mkdir()
+    rows = [
+        f"../{path},{path.parent.name},{int(path.stem) % 2},0.5"
+        for path in Path("cases").glob("*/*.png")
+    ]
+    Path("bach/labels.csv").write_text("\n".join(["image,label,fold,mpp", *rows]))
     graphs = shlex.quote(str(data / "hact-net"))
     run_commands("papers.md", CHECKPOINT=f"{graphs}/bracs_hact_7_classes.pt", GRAPH_FOLDER=graphs)
     assert "ADH" in Path("out/predictions.csv").read_text("utf-8")
@@ -116,6 +127,28 @@ def test_the_datasets_page(hub, examples, tiles):
     Path("PANDA/train.csv").write_text("\n".join(["image_id,data_provider,isup_grade", *rows]))
     run_commands("datasets.md")
     assert all(Path(out, "metrics.json").exists() for out in ("bracs-7-test", "panda-radboud"))
+
+
+def test_the_cluster_example(scheduler, examples, skin):
+    write_aperio("slide.svs", skin)
+    run_commands("speed.md", apart="--scheduler", **{"tcp://HOST:8786": scheduler[0]})
+    assert rows_of(Path("results/windows.csv"))[0]["prediction"]
+
+
+@pytest.mark.parametrize(
+    ("line", "layer"), [(COMMANDS["installing.md"][0], "skin"), ("view case.ome.tif", "case")]
+)
+def test_view_opens_the_dock_and_the_image(line, layer, examples, qtbot, monkeypatch):
+    def look():
+        viewer = napari.current_viewer()
+        (dock,) = viewer.window.dock_widgets.values()
+        qtbot.waitUntil(lambda: dock.session.desk.copy is not None, timeout=60_000)
+        seen.extend([dock.isVisible(), layer in dock.picker.image.name.lower()])
+        viewer.close()
+
+    seen = []
+    monkeypatch.setattr(napari, "run", look)
+    assert (command(*as_typed(line)).exit_code, seen) == (0, [True, True])
 
 
 def test_every_option_that_the_manual_names_exists():

@@ -6,7 +6,7 @@ import shapely
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from made_slides import write_aperio, write_dicom, write_huge, write_leica, write_ome
+from made_slides import write_aperio, write_dicom, write_huge, write_leica, write_ome, write_ventana
 from PIL import Image
 
 import napari_hact
@@ -28,6 +28,7 @@ SLIDES = {
     "ome in channels": lambda path, rgb: write_ome(path, rgb, axes="CYX", compression="zlib"),
     "ome of 12 bits": lambda path, rgb: write_ome(path, rgb * np.uint16(16)),
     "leica": lambda path, rgb: write_leica(path, rgb, 300, 70),
+    "ventana": write_ventana,
     "dicom": write_dicom,
 }
 
