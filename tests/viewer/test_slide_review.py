@@ -256,6 +256,7 @@ def test_a_slide_that_is_too_large_is_scanned(
     dock.scan.top.setCurrentRow(0)
     click(dock.scan.keep)
     assert classify().probabilities == desk.review.scan.top_windows()[0].probabilities
+    assert (layer.visible, dock.evidence.isVisible()) == (False, True)
 
 
 def test_a_worklist_remembers_what_is_done(viewer, dock, tiles, qtbot, answers, tmp_path):

@@ -73,6 +73,7 @@ class ReviewDock(QWidget):
         self.model.described.connect(lambda note: self.diagnosis.offer(note.classes))
         session.model_trained.connect(self.model.choose_folder)
         self.classifier.scan_asked.connect(self._scan_instead)
+        self.runner.busy_changed.connect(self._leave_the_scan)
         self.picker.changed.connect(self._take_up_image)
         self._take_up_image()
 
@@ -94,9 +95,15 @@ class ReviewDock(QWidget):
             self.picker.open(*images)
 
     def _take_up_image(self) -> None:
-        self.activity.complain("")
+        for activity in (self.activity, self.scan.activity):
+            activity.complain("")
         self.session.desk.open(self.picker.image)
 
     def _scan_instead(self, is_whole: bool) -> None:
         self.pages.turn_to(self.scan)
         self.scan.start(is_whole=is_whole)
+
+    def _leave_the_scan(self, is_classifying: bool) -> None:
+        """Its map would lie under the evidence, in the same colours."""
+        if is_classifying and self.scan.isVisible():
+            self.pages.turn_to(self.evidence.parentWidget())
