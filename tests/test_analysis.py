@@ -127,7 +127,7 @@ def test_a_pixel_size_that_is_wrong_by_four_is_unfamiliar(mpp, data, model):
         (0.3, {}, "uncertain", "likely enough"),
         (0.999, {"tissue_mm2": 0.02}, "uncertain", "0.02 mm²"),
         (0.999, {"tissue_mm2": 8}, "uncertain", "8 mm²"),
-        (0.999, {"nucleus_um2": 18}, "uncertain", "nuclei are smaller"),
+        (0.999, {"nucleus_um2": 18}, "uncertain", "Little of the training data"),
         (0.999, {"mpp": 2}, "uncertain", "coarser"),
         (0.999, {"texture_novelty": 9}, "uncertain", "Little of the training data"),
         (0.999, {"novelty": 1}, "unfamiliar", "Only breast models"),

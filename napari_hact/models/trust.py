@@ -1,5 +1,6 @@
 """Deciding whether an answer can be relied on, and saying why not."""
 
+import math
 from typing import Literal, NamedTuple
 
 from napari_hact.models.card import ModelCard
@@ -56,9 +57,7 @@ def judge(card: ModelCard, confidence: float, signals: Signals) -> tuple[Status,
         "Little of the training data looked like this.": (
             signals.novelty > trust.doubtful_novelty
             or signals.texture_novelty > trust.doubtful_texture
-        ),
-        "The nuclei are smaller than in nearly all of the training data.": (
-            signals.nucleus_um2 is not None and signals.nucleus_um2 < trust.doubtful_nucleus_um2
+            or (signals.nucleus_um2 or math.inf) < trust.doubtful_nucleus_um2
         ),
         f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
         f"of tissue, and this is {signals.tissue_mm2:.3g} mm².": (
