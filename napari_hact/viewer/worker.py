@@ -88,6 +88,8 @@ class Runner(QObject):
         except CancelledError:
             return
         except Exception as error:
+            if job is not self._job:  # As when Python, on its way out, refuses a new thread.
+                return
             if not isinstance(error, HactError | OSError):
                 logging.getLogger(__name__).exception("A job failed")
             post(self.failed.emit, describe(error))

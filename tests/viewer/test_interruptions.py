@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from threading import Event
 
 import psutil
 import pytest
@@ -94,6 +95,22 @@ def test_a_job_can_be_started_twice_and_stopped(
         if job == "scan"
         else "Cell graph" in viewer.layers
     )
+
+
+def test_a_job_that_fails_after_it_was_stopped_says_nothing(dock, qtbot, caplog):
+    begun, stopped = Event(), Event()
+
+    def work(_):
+        begun.set()
+        stopped.wait(60)
+        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    dock.runner.start(work, print)
+    qtbot.waitUntil(begun.is_set, timeout=120_000)
+    dock.runner.cancel()
+    stopped.set()
+    wait_for_the_threads(qtbot)
+    assert (dock.activity.problem.text(), "A job failed" in caplog.text) == ("", False)
 
 
 def test_closing_the_dock_does_not_lose_an_export(
