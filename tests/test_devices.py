@@ -42,6 +42,15 @@ def test_half_precision_gives_the_same_answer(model, skin):
     assert half.n_nuclei == pytest.approx(usual.n_nuclei, abs=2)
 
 
+@pytest.mark.parametrize("shape", [(4, 296), (296, 4), (22, 22), (33, 64)])
+def test_reduced_precision_holds_for_thin_images(shape, model, skin):
+    images = torch.tensor(skin[: shape[0], : shape[1]]).expand(4, -1, -1, -1)
+    reduced, full = (
+        each.maps(images)[-1] for each in (model.encoder, deepcopy(model.encoder).float())
+    )
+    assert (reduced - full).norm() < 0.05 * full.norm()
+
+
 def test_encoding_and_pooling_never_leave_the_device(skin):
     """A meta tensor holds no values, so copying one back to the CPU would raise."""
     views = encode(skin, (200, 236), ResNetEncoder().eval().half().to("meta"), ORIENTATIONS)

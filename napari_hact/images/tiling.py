@@ -1,6 +1,7 @@
 """Running a convolutional network over an image of any size in bounded memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise, product
 from math import ceil, prod
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from napari_hact.images.grids import RGB, Shape
+from napari_hact.runtime.device import without_onednn
 from napari_hact.runtime.errors import HactError
 
 Window = tuple[slice, slice]
@@ -90,7 +92,7 @@ class TiledNetwork:
         for done, (tile, some) in enumerate(steps):
             on_tile(done / len(steps))
             seen = network_input(images[some, *tile.context], self.like.device)
-            outputs = [each.permute(0, 2, 3, 1) for each in self.network(seen.to(self.like.dtype))]
+            outputs = [each.permute(0, 2, 3, 1) for each in self._run(seen)]
             maps = maps or [
                 seen.new_empty(count, ceil(height / s), ceil(width / s), output.shape[3])
                 for output, s in zip(outputs, self.strides, strict=True)
@@ -103,3 +105,9 @@ class TiledNetwork:
                 )
                 whole[some, core[0], core[1]] = output[:, rows, columns]
         return maps
+
+    def _run(self, batch: Tensor) -> Sequence[Tensor]:
+        # On some Xeons, oneDNN's bfloat16 is unreliable for maps that shrink to one cell across.
+        is_thin = self.like.dtype == torch.bfloat16 and min(batch.shape[2:]) <= self.align
+        with without_onednn() if is_thin else nullcontext():
+            return self.network(batch.to(self.like.dtype))

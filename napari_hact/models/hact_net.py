@@ -14,6 +14,7 @@ from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
 from napari_hact.graphs.nodes import NodeFeatures, node_widths
 from napari_hact.models.layers import GinLayer, Norm, PnaLayer
 from napari_hact.models.output import Output
+from napari_hact.runtime.device import without_onednn
 from napari_hact.runtime.settings import Settings
 
 _SUPERPIXEL_UM2 = 500
@@ -74,7 +75,7 @@ class Stack(nn.Module):
             x = layer(x, edge_index, graph_sizes)
             outputs.append(x)
         # oneDNN keeps a plan and its buffers for each node count that its LSTM meets.
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+        with without_onednn():
             return self.jumping_knowledge(outputs) if self.jumping_knowledge else x, outputs
 
 

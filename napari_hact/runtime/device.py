@@ -1,5 +1,7 @@
 """Choosing where the networks run."""
 
+from contextlib import AbstractContextManager
+
 import torch
 
 from napari_hact.runtime.errors import InputError
@@ -33,3 +35,7 @@ def inference_precision(device: torch.device) -> torch.dtype:
     if device.type != "cpu":
         return torch.float16
     return torch.bfloat16 if prefers_bfloat16(device) else torch.float32
+
+
+def without_onednn() -> AbstractContextManager[None]:
+    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
