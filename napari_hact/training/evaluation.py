@@ -112,7 +112,7 @@ class Evaluation:
         elif absent:
             notes.append(f"No case is {listed(absent)}, so the means are over the other classes.")
         if self.scores and self.n_groups < _ROUGH_BELOW:
-            notes.append(f"Scores from only {self.n_groups} patients or images are rough.")
+            notes.append(f"So few separate patients or images ({self.n_groups}) give rough scores.")
         return notes
 
     @property
