@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from napari_hact.entities.hover_net import HoverNet
 from napari_hact.entities.nuclei import HoverSettings
-from napari_hact.runtime.errors import ModelError
+from napari_hact.runtime.errors import ModelError, explaining
 from napari_hact.runtime.files import cache_folder, replacing
 from napari_hact.runtime.weights import fill_from_checkpoint, read_checkpoint, save_weights, sha256
 
@@ -63,10 +63,11 @@ def fetch_hover_net(source: str | Path) -> HoverWeights:
 def _downloaded(name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    try:
-        return Path(hf_hub_download(REPOSITORY, f"{name}.pth"))
-    except Exception as error:  # The hub's client has many error types.
-        raise ModelError(
+    def failure(error: Exception) -> ModelError:
+        return ModelError(
             f"{name}.pth could not be downloaded from {REPOSITORY} ({error}). Fetch it another "
             "way, and give the file's path."
-        ) from error
+        )
+
+    with explaining(failure):
+        return Path(hf_hub_download(REPOSITORY, f"{name}.pth"))

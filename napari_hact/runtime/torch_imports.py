@@ -10,6 +10,8 @@ from pathlib import Path
 def prepare_torch_imports() -> None:
     # PyTorch Geometric raises this as it is imported, and napari would show it to the user.
     warnings.filterwarnings("ignore", message="`torch.jit.script` is")
+    # On a GPU it also advertises a package that needs a compiler.
+    warnings.filterwarnings("ignore", message="The usage of `scatter.* 'torch-scatter' package")
     # Both of oneDNN's caches keep plans for 1,024 shapes, and nearly every region has new ones.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "256")
