@@ -55,7 +55,8 @@ def cases(skin, tmp_path, monkeypatch):
 
 def test_each_file_gets_its_class_or_its_reason(cases, tmp_path):
     folder, expected = cases
-    result = command("classify", folder, "--mpp", 0.5, "--out", tmp_path / "out")
+    # A GPU sums in no fixed order, so its last digits vary.
+    result = command("classify", folder, "--mpp", 0.5, "--device", "cpu", "--out", tmp_path / "out")
     rows = {row["image"]: row for row in rows_of(tmp_path / "out")}
     assert (result.exit_code, rows.keys()) == (1, expected.keys())
     assert "Traceback" not in result.output
@@ -63,8 +64,7 @@ def test_each_file_gets_its_class_or_its_reason(cases, tmp_path):
         status, reason = expected[name] or (row["status"], "")
         assert (row["status"], reason in row["message"]) == (status, True), row
         assert bool(row["prediction"]) == bool(row["n_nuclei"]) == (expected[name] is None)
-    # A GPU sums in no fixed order.
-    assert np.ptp([float(rows[n]["p_Normal"]) for n in ("'-1.png", "'+x.TIF", "png.tif")]) < 1e-6
+    assert len({rows[name]["p_Normal"] for name in ("'-1.png", "'+x.TIF", "png.tif")}) == 1
 
 
 def test_no_output_of_segment_overwrites_another(cases, tmp_path):
