@@ -11,7 +11,7 @@ from speed_slides import made_slide
 from timing import MPP, squares
 
 import napari_hact
-from napari_hact.viewer import catalogue
+from napari_hact.viewer.layers import drawing
 
 
 class Driver:
@@ -54,7 +54,7 @@ class Driver:
     def click(self) -> tuple[float, float, float]:
         return self.timed(
             self.dock.classifier.button.click,
-            lambda: self.session.overlays.is_shown(catalogue.EVIDENCE),
+            lambda: self.session.overlays.is_shown(drawing.EVIDENCE),
         )
 
     def outline(self, top, left, side) -> None:

@@ -15,10 +15,10 @@ contributions:
       python_name: napari_hact.viewer.train.dock:TrainDock
     - id: napari-hact.sample
       title: Open the sample
-      python_name: napari_hact.viewer.opening:sample_layers
+      python_name: napari_hact.viewer.state.reader:sample_layers
     - id: napari-hact.read
       title: Open a slide
-      python_name: napari_hact.viewer.opening:reader_for
+      python_name: napari_hact.viewer.state.reader:reader_for
   readers:
     - command: napari-hact.read
       accepts_directories: false

@@ -9,7 +9,7 @@ from PIL import Image
 from qtpy.QtTest import QTest
 
 from napari_hact.runtime.files import HOME_VARIABLE
-from napari_hact.viewer import catalogue
+from napari_hact.viewer.layers import drawing
 
 os.environ[HOME_VARIABLE] = tempfile.mkdtemp()  # Or an earlier review of the sample would show.
 viewer = napari.Viewer()
@@ -21,7 +21,7 @@ while dock.runner.busy or not dock.session.settled:
     QTest.qWait(100)
 
 
-def shoot(name: str, *toggles: catalogue.Toggle) -> None:
+def shoot(name: str, *toggles: drawing.Toggle) -> None:
     for toggle, box in dock.toggles.boxes.items():
         box.setChecked(toggle in toggles)
     QTest.qWait(1000)
@@ -33,7 +33,7 @@ viewer.reset_view()
 # The model names no class for skin, so one has to be chosen.
 dock.evidence.classes.setCurrentIndex(index := dock.evidence.classes.findData("InSitu"))
 dock.evidence.classes.activated.emit(index)
-shoot("evidence.jpg", catalogue.EVIDENCE)
+shoot("evidence.jpg", drawing.EVIDENCE)
 viewer.scene.camera.center, viewer.scene.camera.zoom = (200, 250), 1.75
-shoot("review.jpg", catalogue.NUCLEI, catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH)
+shoot("review.jpg", drawing.NUCLEI, drawing.CELL_GRAPH, drawing.TISSUE_GRAPH)
 viewer.close()

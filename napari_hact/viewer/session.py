@@ -15,14 +15,13 @@ from napari_hact.analysis.strokes import outline_of
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
-from napari_hact.viewer.desk import Desk
-from napari_hact.viewer.overlays import Overlays
-from napari_hact.viewer.pointer import Pointer
-from napari_hact.viewer.region_layer import RegionLayer
-from napari_hact.viewer.result_layers import ResultLayers
-from napari_hact.viewer.scan_layer import ScanLayer
-from napari_hact.viewer.shapes import foreign_layers, foreign_strokes
-from napari_hact.viewer.source import extent_of, labels_snapshot
+from napari_hact.viewer.layers.outlines import RegionLayer, foreign_layers, foreign_strokes
+from napari_hact.viewer.layers.overlays import Overlays
+from napari_hact.viewer.layers.pointer import Pointer
+from napari_hact.viewer.layers.results import ResultLayers
+from napari_hact.viewer.layers.scan import ScanLayer
+from napari_hact.viewer.state.images import extent_of, labels_snapshot
+from napari_hact.viewer.state.review import Desk
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages

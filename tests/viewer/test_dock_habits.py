@@ -10,10 +10,10 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QShortcut
 
 from napari_hact.exchange.qupath import write_review_geojson
-from napari_hact.viewer import catalogue
+from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.pipeline.jobs import Stage
-from napari_hact.viewer.placement import canvas_widget
-from napari_hact.viewer.shortcuts import menu_actions
+from napari_hact.viewer.state.placement import canvas_widget
+from napari_hact.viewer.widgets.controls import menu_actions
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_every_shortcut_works_when_it_is_pressed(
         press(key)
         assert dock.runner.busy
         settle(dock)
-    for toggle in catalogue.TOGGLES:
+    for toggle in drawing.TOGGLES:
         before = viewer.layers[toggle.name].visible
         press(toggle.key)
         assert viewer.layers[toggle.name].visible is not before
@@ -123,7 +123,7 @@ def test_the_evidence_comes_back_after_the_pipeline(
     viewer, dock, image, classify, open_dock, settle, qtbot, click
 ):
     classify()
-    heat, box = viewer.layers["Evidence"].data.copy(), dock.toggles.boxes[catalogue.EVIDENCE]
+    heat, box = viewer.layers["Evidence"].data.copy(), dock.toggles.boxes[drawing.EVIDENCE]
     pipeline = open_dock("Pipeline")
     qtbot.waitUntil(lambda: dock.visibleRegion().isEmpty())
     for way_back in (dock.parentWidget().raise_, lambda: click(dock.evidence.back)):

@@ -6,8 +6,8 @@ from qtpy.QtWidgets import QProgressBar
 
 from napari_hact.analysis.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.exchange.review_tables import region_rows
-from napari_hact.viewer import catalogue
-from napari_hact.viewer.review.summary import Summary
+from napari_hact.viewer.layers import drawing
+from napari_hact.viewer.review.worklist import Summary
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer)
     findings = dock.session.results.findings
     assert not any(bar.isVisible() for bar in dock.verdict.findChildren(QProgressBar))
     assert (dock.verdict.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
-    for toggle in (catalogue.EVIDENCE, catalogue.NUCLEAR_EVIDENCE):
+    for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE):
         assert not dock.toggles.boxes[toggle].isEnabled()
         assert not viewer.layers[toggle.name].data.any()
     centre = findings.nuclei.centroids_um[findings.nuclei.areas_um2.argmax()] + (0, 75)

@@ -22,7 +22,7 @@ CLOSING = """
 import sys, napari, numpy
 from pathlib import Path
 from qtpy.QtCore import QTimer
-from napari_hact.viewer.opening import sample_layers
+from napari_hact.viewer.state.reader import sample_layers
 from napari_hact.viewer.pipeline.jobs import Stage
 
 viewer = napari.Viewer()

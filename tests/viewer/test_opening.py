@@ -10,7 +10,7 @@ from PIL import Image
 
 from napari_hact.images.planes import Plane
 from napari_hact.runtime.bundled import SAMPLE
-from napari_hact.viewer.source import pixel_size_of, plane_of
+from napari_hact.viewer.state.images import pixel_size_of, plane_of
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.tiff", "a.ome.tif", "a.btf"])

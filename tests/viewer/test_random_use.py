@@ -6,7 +6,7 @@ import numpy as np
 from made_answers import KINDS, answering
 from qtpy.QtWidgets import QMessageBox
 
-from napari_hact.viewer import catalogue
+from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.pipeline.jobs import Stage
 
 SEED, STEPS = 0, 150
@@ -18,11 +18,11 @@ def test_graph_layers_follow_a_region_with_fewer_nuclei(
     draw([(0, 0), (400, 470)])
     draw([(0, 200), (170, 370)])
     classify()
-    regions, box = dock.session.desk.regions, dock.toggles.boxes[catalogue.CELL_GRAPH]
+    regions, box = dock.session.desk.regions, dock.toggles.boxes[drawing.CELL_GRAPH]
     for row in (0, 1, 0, 1):
         dock.regions.list.setCurrentRow(row)
         settle(dock)
-        for toggle in (catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH, catalogue.ASSIGNMENT) * 2:
+        for toggle in (drawing.CELL_GRAPH, drawing.TISSUE_GRAPH, drawing.ASSIGNMENT) * 2:
             dock.toggles.boxes[toggle].click()
             qtbot.wait(1)
         count = regions[row].result.opinions[0].n_nuclei
@@ -55,7 +55,7 @@ def test_a_random_sequence_of_actions(
 
     def blink():
         for _ in range(2):
-            dock.toggles.boxes[catalogue.CELL_GRAPH].click()
+            dock.toggles.boxes[drawing.CELL_GRAPH].click()
 
     def choose_region():
         dock.regions.list.setCurrentRow(rng.randrange(max(len(desk.regions), 1)))

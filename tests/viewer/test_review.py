@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox
 import napari_hact
 from napari_hact.analysis.opinion import ModelNote
 from napari_hact.images.grids import values_at
-from napari_hact.viewer import catalogue
+from napari_hact.viewer.layers import drawing
 
-OVERLAYS = {toggle.name for toggle in catalogue.TOGGLES} | {
+OVERLAYS = {toggle.name for toggle in drawing.TOGGLES} | {
     "Cell graph nodes",
     "Tissue graph nodes",
 }
@@ -115,7 +115,7 @@ def test_reused_layers_show_nothing_of_the_last_image(viewer, dock, image, skin,
     other = viewer.add_image(skin[:300, ::-1], scale=(0.6, 0.6), translate=(900, 0), units="µm")
     settle(dock)
     assert not any(np.any(viewer.layers[name].data) for name in OVERLAYS)
-    assert not dock.toggles.boxes[catalogue.EVIDENCE].isEnabled()
+    assert not dock.toggles.boxes[drawing.EVIDENCE].isEnabled()
     count = classify().n_nuclei
     nuclei.undo()
     assert nuclei.data.max() == len(viewer.layers["Cell graph nodes"].data) == count
@@ -127,8 +127,8 @@ def test_reused_layers_show_nothing_of_the_last_image(viewer, dock, image, skin,
 def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
     viewer, dock, image, classify, settle, monkeypatch
 ):
-    monkeypatch.setattr("napari_hact.viewer.drawing._FLAT_PIXELS", 1000)
-    monkeypatch.setattr("napari_hact.viewer.drawing._SMALLEST_LEVEL", 100)
+    monkeypatch.setattr("napari_hact.viewer.layers.drawing._FLAT_PIXELS", 1000)
+    monkeypatch.setattr("napari_hact.viewer.layers.drawing._SMALLEST_LEVEL", 100)
     count = classify().n_nuclei
     assert viewer.layers["Nuclei"].multiscale
     dock.corrections.begin("nuclei", "fill", erases=True)
@@ -139,12 +139,12 @@ def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
 
 def test_toggles_and_a_second_click(viewer, dock, image, classify):
     classify()
-    for toggle in catalogue.TOGGLES:
+    for toggle in drawing.TOGGLES:
         before = viewer.layers[toggle.name].visible
         dock.toggles.boxes[toggle].click()
         assert viewer.layers[toggle.name].visible is not before
     viewer.layers["Nuclei"].visible = False
-    assert not dock.toggles.boxes[catalogue.NUCLEI].isChecked()
+    assert not dock.toggles.boxes[drawing.NUCLEI].isChecked()
     old = viewer.layers["Cell graph"].data
     viewer.layers.remove("Assignment")
     classify()

@@ -15,7 +15,7 @@ from skimage.registration import phase_cross_correlation
 from napari_hact.exchange.working_copies import WorkingCopies
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
-from napari_hact.viewer.opening import reader_for
+from napari_hact.viewer.state.reader import reader_for
 from napari_hact.viewer.worker import FILES
 
 

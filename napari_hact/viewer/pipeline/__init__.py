@@ -1,1 +1,1 @@
-"""The Pipeline dock, for those who want each stage and its settings."""
+"""The Pipeline dock, which runs one stage at a time with settings that the user chooses."""

@@ -12,17 +12,17 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_hact.entities.nuclei import NucleiSettings
 from napari_hact.entities.tissue_regions import RegionSettings
 from napari_hact.graphs.structure import CellGraphSettings
-from napari_hact.viewer import catalogue
-from napari_hact.viewer.activity import Activity
-from napari_hact.viewer.devices import DeviceChoice
-from napari_hact.viewer.layouts import fill_with_column, share_a_tab
-from napari_hact.viewer.legends import TypeKey
-from napari_hact.viewer.overlays import Subject
-from napari_hact.viewer.picker import ImagePicker
+from napari_hact.viewer.layers import drawing
+from napari_hact.viewer.layers.overlays import Subject
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
-from napari_hact.viewer.placement import RANK
 from napari_hact.viewer.session import session_of
-from napari_hact.viewer.widgets import say, text_label
+from napari_hact.viewer.state.placement import RANK
+from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.widgets.activity import Activity
+from napari_hact.viewer.widgets.device_choice import DeviceChoice
+from napari_hact.viewer.widgets.image_picker import ImagePicker
+from napari_hact.viewer.widgets.layouts import fill_with_column, share_a_tab
+from napari_hact.viewer.widgets.legends import TypeKey
 from napari_hact.viewer.worker import Runner
 
 _LABEL_WIDTH = 116
@@ -38,10 +38,10 @@ _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("cells", "max_length_um"): ("Max edge (µm)", "Nuclei further apart are not joined.", 2.5),
 }
 _STAGES = {
-    Stage.STAIN: ("stain", "Normalise stain", [catalogue.NORMALISED]),
-    Stage.NUCLEI: ("nuclei", "Find nuclei", [catalogue.NUCLEI]),
-    Stage.REGIONS: ("regions", "Find tissue regions", [catalogue.REGIONS]),
-    Stage.GRAPHS: ("cells", "Build graphs", [catalogue.CELL_GRAPH, catalogue.TISSUE_GRAPH]),
+    Stage.STAIN: ("stain", "Normalise stain", [drawing.NORMALISED]),
+    Stage.NUCLEI: ("nuclei", "Find nuclei", [drawing.NUCLEI]),
+    Stage.REGIONS: ("regions", "Find tissue regions", [drawing.REGIONS]),
+    Stage.GRAPHS: ("cells", "Build graphs", [drawing.CELL_GRAPH, drawing.TISSUE_GRAPH]),
 }
 
 
@@ -125,8 +125,8 @@ class PipelineDock(QWidget):
             self.runner.start(work, partial(self._show, image, stage))
 
     def _show(self, image: Image, stage: Stage, outcome: Outcome) -> None:
-        for toggle in catalogue.TOGGLES:
-            if toggle is not catalogue.EVIDENCE:
+        for toggle in drawing.TOGGLES:
+            if toggle is not drawing.EVIDENCE:
                 self.session.overlays.set_shown(toggle, toggle in _STAGES[stage][2])
         self.session.overlays.draw(image, outcome.drawings)
         self.session.overlays.subject = Subject(image, outcome.findings)

@@ -14,9 +14,9 @@ from napari_hact.analysis.findings import Findings
 from napari_hact.entities.stain import reference_stains
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.progress import Progress
-from napari_hact.viewer import drawing
-from napari_hact.viewer.drawing import Drawing
-from napari_hact.viewer.widgets import counted
+from napari_hact.viewer.layers import drawing
+from napari_hact.viewer.layers.drawing import Drawing
+from napari_hact.viewer.text import counted
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages

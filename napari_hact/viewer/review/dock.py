@@ -7,26 +7,19 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_hact.exchange.outlines import is_outline_file
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
-from napari_hact.viewer.devices import DeviceChoice
-from napari_hact.viewer.layouts import Pages, column, fill_with_column, share_a_tab
-from napari_hact.viewer.picker import ImagePicker
-from napari_hact.viewer.review.classifying import ClassifyPanel
-from napari_hact.viewer.review.concepts import ConceptPanel
-from napari_hact.viewer.review.correcting import CorrectionTools
-from napari_hact.viewer.review.diagnosis import Diagnosis
-from napari_hact.viewer.review.drops import Drops
-from napari_hact.viewer.review.evidence import EvidencePanel
-from napari_hact.viewer.review.files import FileButtons
-from napari_hact.viewer.review.labelling import Labelling
+from napari_hact.viewer.review.classify import ClassifyPanel, Verdict
+from napari_hact.viewer.review.details import ConceptPanel
+from napari_hact.viewer.review.evidence import EvidencePanel, Toggles
+from napari_hact.viewer.review.files import Drops, FileButtons, Reopening
 from napari_hact.viewer.review.model_choice import ModelChoice
-from napari_hact.viewer.review.outline import OutlineTools
-from napari_hact.viewer.review.region_list import RegionList
-from napari_hact.viewer.review.reopening import Reopening
-from napari_hact.viewer.review.scanning import ScanPanel
-from napari_hact.viewer.review.toggles import Toggles
-from napari_hact.viewer.review.verdict import Verdict
+from napari_hact.viewer.review.opinion import CorrectionTools, Diagnosis, Labelling
+from napari_hact.viewer.review.regions import OutlineTools, RegionList
+from napari_hact.viewer.review.scan import ScanPanel
 from napari_hact.viewer.review.worklist import Worklist
 from napari_hact.viewer.session import session_of
+from napari_hact.viewer.widgets.device_choice import DeviceChoice
+from napari_hact.viewer.widgets.image_picker import ImagePicker
+from napari_hact.viewer.widgets.layouts import Pages, column, fill_with_column, share_a_tab
 
 
 class ReviewDock(QWidget):

@@ -1,23 +1,60 @@
-"""The heatmaps' legends, the class that they speak for, and the most decisive places."""
+"""The Evidence tab: a checkbox for each overlay, and the evidence for one class."""
 
 from functools import partial
 
-from qtpy.QtCore import QSize
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QToolButton, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton, QWidget
 
 from napari_hact.analysis.findings import PLACE_UM, PLACES
 from napari_hact.analysis.review import Opinion
 from napari_hact.images.grids import RGB, Floats, pixel_size, resize
-from napari_hact.viewer.catalogue import ATTENTION
-from napari_hact.viewer.layouts import column, fill, row
-from napari_hact.viewer.legends import heat_ramp
-from napari_hact.viewer.placement import fly_to
+from napari_hact.viewer.layers.drawing import ATTENTION, TOGGLES, Toggle
+from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, choice, say, text_label
+from napari_hact.viewer.state.placement import fly_to
+from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.widgets.controls import button, choice, shortcut
+from napari_hact.viewer.widgets.layouts import column, fill, row
+from napari_hact.viewer.widgets.legends import heat_ramp
 
 _THUMBNAIL_PIXELS = 48
 _CLOSE_UP_UM = 200.0
+
+
+class Toggles(QWidget):
+    def __init__(self, overlays: Overlays, dock: QWidget) -> None:
+        super().__init__()
+        self._overlays = overlays
+        self.boxes: dict[Toggle, QCheckBox] = {}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(2)
+        # In the order of the number keys, where 0 is last.
+        ordered = sorted(TOGGLES, key=lambda toggle: int(toggle.key[-1]) or 10)
+        for toggle in ordered:
+            box = self.boxes[toggle] = QCheckBox(toggle.name)
+            box.setToolTip(f"{toggle.tip} ({toggle.key})")
+            box.toggled.connect(partial(overlays.set_shown, toggle))
+            shortcut(dock, toggle.key, box.click)
+        self.opacity = QSlider(Qt.Orientation.Horizontal)
+        self.opacity.setToolTip("How strongly the overlays cover the tissue.")
+        self.opacity.setRange(10, 150)
+        self.opacity.setValue(100)
+        self.opacity.valueChanged.connect(lambda percent: overlays.set_opacity(percent / 100))
+        *boxes, last = self.boxes.values()
+        for index, box in enumerate(boxes):
+            grid.addWidget(box, *divmod(index, 3))
+        grid.addWidget(row(last, QLabel("   Opacity"), self.opacity, stretch=2), 3, 0, 1, 3)
+        overlays.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        for toggle, box in self.boxes.items():
+            box.blockSignals(True)
+            box.setEnabled(bool(self._overlays.layers(toggle)))
+            box.setChecked(self._overlays.is_shown(toggle))
+            box.blockSignals(False)
 
 
 class EvidencePanel(QWidget):

@@ -1,27 +1,42 @@
-"""Saving the review, exporting it, and writing its report."""
+"""A review's files: saving, exporting, reopening, and opening what is dropped on the window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
-from qtpy.QtCore import QUrl
+from napari.plugins.utils import get_preferred_reader
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QEvent, QObject, Qt, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from napari_hact.analysis.review import Review
+from napari_hact.exchange.outlines import is_outline_file
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
-from napari_hact.exchange.saved_review import REVIEW_SUFFIX
+from napari_hact.exchange.saved_review import REVIEW_SUFFIX, is_slide_of, read_review
 from napari_hact.exchange.working_copies import WorkingCopy
-from napari_hact.viewer.activity import reporting
-from napari_hact.viewer.dialogs import ask_to_save
-from napari_hact.viewer.layouts import fill, row
+from napari_hact.images.reading import IMAGE_SUFFIXES, is_slide
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.shortcuts import shortcut
-from napari_hact.viewer.source import plane_of
-from napari_hact.viewer.widgets import button, menu_button, text_label
-from napari_hact.viewer.worker import FILES, Runner
+from napari_hact.viewer.state.images import picture_of, plane_of
+from napari_hact.viewer.state.reader import PICTURE, LayerData, scene_layers
+from napari_hact.viewer.text import text_label
+from napari_hact.viewer.widgets.activity import reporting
+from napari_hact.viewer.widgets.controls import (
+    ask_to_open,
+    ask_to_save,
+    button,
+    confirmed,
+    menu_button,
+    shortcut,
+)
+from napari_hact.viewer.widgets.image_picker import ImagePicker
+from napari_hact.viewer.widgets.layouts import fill, row
+from napari_hact.viewer.worker import FILES, Runner, soon
 
 Writer = Callable[[Review, Path], None]
 
@@ -102,3 +117,92 @@ class FileButtons(QWidget):
 def _show_file(path: Path) -> None:
     if path.suffix == ".html":
         QDesktopServices.openUrl(QUrl.fromLocalFile(str(path)))
+
+
+class Reopening(QObject):
+    def __init__(
+        self, session: Session, picker: ImagePicker, complain: Callable[[str], None]
+    ) -> None:
+        super().__init__(picker)
+        self._session, self._desk, self._picker = session, session.desk, picker
+        self._complain = complain
+        self.runner = Runner(self, FILES)
+        self.runner.failed.connect(complain)
+
+    def open(self, path: Path) -> None:
+        with reporting(self._complain):
+            review, desk = read_review(path), self._desk
+            if desk.copy and is_slide_of(review, picture_of(self._session.viewer, desk.image)):
+                self._adopt(review, path)
+                return
+            # A Windows path splits at either slash, so the name cannot lead out of the folder.
+            name = PureWindowsPath(review.slide.name).name
+            places = [path.parent / name, *desk.copies.slide_paths(name)]
+            self.runner.start(
+                partial(_first_match, review, places), partial(self._show, review, path)
+            )
+
+    def _show(self, review: Review, path: Path, layer: LayerData | None) -> None:
+        if layer:
+            self._picker.add(layer)
+            self._adopt(review, path)
+        elif slide := ask_to_open(self._picker, f"Where is {review.slide.name}?", IMAGE_SUFFIXES):
+            self.runner.start(
+                lambda _: [_checked(review, slide)], partial(self._show, review, path)
+            )
+        else:
+            self._complain(f"{path.name} needs its slide, {review.slide.name}, which has moved.")
+
+    def _adopt(self, review: Review, path: Path) -> None:
+        question = (
+            f"This slide has work that was never saved to a file. Replace it with {path.name}? "
+            "No keeps that work on show."
+        )
+        if not self._desk.has_unsaved_work or confirmed(self._picker, question):
+            self._desk.adopt(review, path)
+
+
+def _first_match(review: Review, places: Sequence[Path], _: Progress) -> Iterator[LayerData | None]:
+    for place in places:
+        with suppress(InputError):
+            yield _checked(review, place)
+            return
+    yield None
+
+
+def _checked(review: Review, slide: Path) -> LayerData:
+    for layer in scene_layers(slide):
+        if is_slide_of(review, layer[1]["metadata"][PICTURE]):
+            return layer
+    raise InputError(f"{slide.name} is not the slide of this review, {review.slide.name}.")
+
+
+class Drops(QObject):
+    def __init__(self, dock: QWidget, viewer: ViewerModel, open_paths: Callable[..., None]) -> None:
+        super().__init__(dock)
+        self._viewer, self._open_paths = viewer, open_paths
+        soon(self, self._watch_the_window).start()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() != QEvent.Type.Drop or event.modifiers() != Qt.KeyboardModifier.NoModifier:
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls()]
+        ours = [
+            p
+            for p in paths
+            if p.suffix.lower() == REVIEW_SUFFIX or is_outline_file(p) or is_slide(p)
+        ]
+        ordinary = [path for path in paths if path not in ours]
+        if not ours or not all(path.suffix.lower() in IMAGE_SUFFIXES for path in ordinary):
+            return False
+        self._open_paths(*ours)
+        for path in ordinary:
+            self._viewer.open(path, plugin=get_preferred_reader(str(path)) or "napari")
+        event.accept()
+        return True
+
+    def _watch_the_window(self) -> None:
+        window = self.parent().window()
+        for widget in (window, *window.findChildren(QWidget)):
+            if widget.acceptDrops():
+                widget.installEventFilter(self)

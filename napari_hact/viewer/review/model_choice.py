@@ -10,10 +10,10 @@ from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from napari_hact.analysis.opinion import ModelNote
 from napari_hact.runtime.bundled import BUNDLED_MODELS, DEFAULT_MODEL
-from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.widgets import button, choice
+from napari_hact.viewer.widgets.controls import button, choice
+from napari_hact.viewer.widgets.layouts import fill, row
 from napari_hact.viewer.worker import Runner
 
 if TYPE_CHECKING:

@@ -1,22 +1,78 @@
-"""Stepping through a folder of cases."""
+"""The Worklist tab: stepping through a folder of cases, and a table that sums them up."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Image
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QDialog,
+    QFileDialog,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
 
-from napari_hact.batch.inputs import Input
-from napari_hact.viewer.layouts import column, fill, row
-from napari_hact.viewer.opening import LayerData, image_layer
-from napari_hact.viewer.picker import ImagePicker
-from napari_hact.viewer.review.summary import Summary
-from napari_hact.viewer.review.survey import BEGUN, DONE, NEW, UNREADABLE, ListedCase, surveyed
+from napari_hact.analysis.review import Review
+from napari_hact.batch.inputs import Input, each_scene, find_inputs
+from napari_hact.exchange.review_tables import Row, region_rows, write_region_table
+from napari_hact.exchange.working_copies import WorkingCopies
+from napari_hact.images.reading import read_picture
+from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.shortcuts import shortcut
-from napari_hact.viewer.widgets import button, say, short_list, text_label
+from napari_hact.viewer.state.reader import LayerData, image_layer
+from napari_hact.viewer.text import plain_tip, say, text_label
+from napari_hact.viewer.widgets.activity import reporting
+from napari_hact.viewer.widgets.controls import ask_to_save, button, short_list, shortcut
+from napari_hact.viewer.widgets.image_picker import ImagePicker
+from napari_hact.viewer.widgets.layouts import column, fill, row
 from napari_hact.viewer.worker import FILES, Runner
+
+DONE, BEGUN, NEW, UNREADABLE = "done", "in progress", "not started", "unreadable"
+_COLUMNS = {
+    "image": "Case",
+    "case": "State",
+    "region": "Region",
+    "diagnosis": "Your diagnosis",
+    "headline": "Model",
+    "status": "Status",
+    "comment": "Comment",
+    "message": "Why",
+}
+
+
+@dataclass
+class ListedCase:
+    item: Input
+    fingerprint: str = ""
+    state: str = "…"
+    rows: list[Row] = field(default_factory=list)
+
+    def follow(self, review: Review | None) -> None:
+        self.state = NEW if review is None or review.is_empty else DONE if review.is_done else BEGUN
+        self.rows = list(region_rows(review)) if review else []
+
+
+def surveyed(
+    folder: Path, copies: WorkingCopies, _: Progress
+) -> Iterator[list[Input] | str | tuple[int, ListedCase]]:
+    """The cases' names at once, what was skipped, and then how far each has come."""
+    notes: list[str] = []
+    yield (items := each_scene(find_inputs([folder], note=notes.append)))
+    yield from notes
+    for index, item in enumerate(items):
+        case = ListedCase(item)
+        try:
+            case.fingerprint = read_picture(item.path, item.scene).fingerprint
+            copy = copies.find(case.fingerprint)
+            case.follow(copy.review if copy else None)
+        except InputError as error:
+            case.state, case.rows = UNREADABLE, [{"status": "failed", "message": str(error)}]
+        yield index, case
 
 
 class Worklist(QWidget):
@@ -154,3 +210,34 @@ class Worklist(QWidget):
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of cases"):
             self.open_folder(Path(folder))
+
+
+class Summary(QDialog):
+    def __init__(self, owner: QWidget, rows: Sequence[Row], folder: Path) -> None:
+        super().__init__(owner)
+        self._rows, self._folder = rows, folder
+        self.setWindowTitle("Worklist summary")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.table = QTableWidget(len(rows), len(_COLUMNS))
+        self.table.setHorizontalHeaderLabels(list(_COLUMNS.values()))
+        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.table.verticalHeader().hide()
+        for line, cells in enumerate(rows):
+            for place, name in enumerate(_COLUMNS):
+                self.table.setItem(line, place, item := QTableWidgetItem(cells.get(name) or ""))
+                item.setToolTip(item.text() and plain_tip(item.text()))
+        self.table.horizontalHeader().setMaximumSectionSize(330)
+        self.table.resizeColumnsToContents()
+        self.table.horizontalHeader().setStretchLastSection(True)
+        self.said = text_label()
+        self.save = button("Save table…", "Write it as CSV, with the probabilities.", self._save)
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.table)
+        layout.addWidget(row(self.said, self.save, button("Close", "Close the table.", self.close)))
+        self.resize(860, 420)
+
+    def _save(self) -> None:
+        if path := ask_to_save(self, "Summary", self._folder / "summary.csv"):
+            with reporting(self.said.setText):
+                write_region_table(path, self._rows, ["case"])
+                self.said.setText(f"Wrote {path.name}.")

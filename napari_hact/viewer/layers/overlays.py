@@ -1,0 +1,296 @@
+"""Putting drawings into napari layers, and showing or hiding them, in the main thread."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari.layers import Image, Labels, Layer, Points, Vectors
+from napari.viewer import ViewerModel
+from qtpy.QtCore import QObject, Signal
+
+from napari_hact.analysis.findings import Findings
+from napari_hact.viewer.layers.drawing import EVIDENCE, TOGGLES, Drawing, Toggle
+from napari_hact.viewer.state.placement import (
+    RANK,
+    canvas_widget,
+    follow,
+    insert_above,
+    on_move,
+    placement,
+)
+from napari_hact.viewer.worker import soon
+
+_TURN_SECONDS = 0.025
+# napari keeps these for each point or line, or scales them with the image.
+_RESTYLED = "size", "face_color", "edge_color", "edge_width"
+
+
+class Subject(NamedTuple):
+    """What the overlays show, for the pointer to look things up in."""
+
+    image: Image
+    findings: Findings
+    evidence_for: str | None = None
+
+
+class Overlays(QObject):
+    """Fills a few layers for each turn of the event loop, so the window stays alive.
+
+    Adding or removing a layer takes napari a tenth of a second, so layers are emptied and reused.
+    """
+
+    changed = Signal()
+    claimed = Signal()
+    """They were cleared, for a new owner or for none."""
+    corrected = Signal()
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._image: Image | None = None
+        self.owner: object = None
+        self.subject: Subject | None = None
+        self._layers: dict[str, Layer] = {}
+        self._drawings: dict[str, Drawing] = {}
+        """What each layer holds, unless it is empty."""
+        self._abandoned: set[str] = set()
+        """Hidden layers that still hold an earlier result."""
+        self._shown = {EVIDENCE}
+        self._withheld: set[Toggle] = set()
+        self._opacity = 1.0
+        self._steps: deque[Callable[[], None]] = deque()
+        self._stepper = soon(self, self._step, 1)
+        viewer.layers.events.removed.connect(self._on_removed)
+        for event in (viewer.layers.events.inserting, viewer.layers.events.removing):
+            event.connect(self._use_the_canvas_context)
+
+    @property
+    def settled(self) -> bool:
+        return not (self._steps or self._abandoned)
+
+    def layers(self, toggle: Toggle | None = None) -> list[Layer]:
+        return [
+            self._layers[n] for n, each in self._drawings.items() if toggle in (None, each.toggle)
+        ]
+
+    def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
+        """Fill the layer of each drawing's name, those that will be seen first."""
+        self.move_to(image)
+        ordered = sorted(drawings, key=lambda each: not self._is_wanted(each))
+        self._queue(partial(self._fill, drawing) for drawing in ordered)
+
+    def move_to(self, image: Image) -> None:
+        if image is not self._image:
+            self._image = image
+            on_move(image, self._follow_image)
+            self._queue([self._lay_on_image])
+
+    def claim(self, owner: object) -> None:
+        self.put_tools_down()
+        self.owner, self.subject, self._withheld = owner, None, set()
+        filled, self._drawings = self._drawings, {}
+        for name in filled:
+            _set_visible(self._layers[name], False)
+        self._abandoned |= filled.keys()
+        self._steps.clear()
+        self._queue([self._lay_on_image])
+        self.claimed.emit()
+
+    def erase(self, name: str) -> None:
+        self._queue([partial(self._remove, name)])
+
+    def make_editable(self, toggle: Toggle) -> None:
+        """napari cannot paint on the pyramid of a large region."""
+        for drawing in list(self._drawings.values()):
+            if drawing.toggle is toggle and drawing.is_pyramid:
+                self._fill(drawing.flattened())
+
+    def put_tools_down(self) -> None:
+        """Or the next click on the tissue would paint."""
+        for layer in self._layers.values():
+            if layer.mode != "pan_zoom":
+                layer.mode = "pan_zoom"
+
+    def is_shown(self, toggle: Toggle) -> bool:
+        return any(layer.visible for layer in self.layers(toggle))
+
+    def set_shown(self, toggle: Toggle, shown: bool) -> None:
+        self._shown = self._shown | {toggle} if shown else self._shown - {toggle}
+        for layer in self.layers(toggle):
+            _set_visible(layer, shown)
+
+    def withhold(self, toggles: Iterable[Toggle]) -> None:
+        """Hide these for now, and bring back any others as the user had them."""
+        before, self._withheld = self._withheld, set(toggles)
+        shown = self._shown
+        for name, drawing in self._drawings.items():
+            if drawing.toggle in before ^ self._withheld:
+                _set_visible(self._layers[name], self._is_wanted(drawing))
+        self._shown = shown
+
+    def set_opacity(self, factor: float) -> None:
+        self._opacity = factor
+        for name, drawing in self._drawings.items():
+            self._layers[name].opacity = min(1.0, factor * drawing.opacity)
+
+    def _is_wanted(self, drawing: Drawing) -> bool:
+        is_asked_for = drawing.is_always_shown or drawing.toggle in self._shown
+        return is_asked_for and drawing.toggle not in self._withheld
+
+    def _queue(self, steps: Iterable[Callable[[], None]]) -> None:
+        self._steps.extend(steps)
+        self._stepper.start()
+
+    def _step(self) -> None:
+        """Each turn costs a repaint, so short steps share one, until there is more to see."""
+        until, seen = time.perf_counter() + _TURN_SECONDS, self._n_visible()
+        while not self.settled and time.perf_counter() < until and self._n_visible() == seen:
+            self._stepper.start()
+            if self._steps:
+                self._steps.popleft()()
+            elif (name := self._abandoned.pop()) in self._layers:
+                empty(self._layers[name])
+        self.changed.emit()
+
+    def _n_visible(self) -> int:
+        return sum(layer.visible for layer in self._layers.values())
+
+    def _fill(self, drawing: Drawing) -> None:
+        if self._image not in self._viewer.layers:
+            return
+        is_wanted, layer = self._is_wanted(drawing), self._layers.get(drawing.name)
+        self._drawings.pop(drawing.name, None)
+        self._abandoned.discard(drawing.name)
+        if layer is not None and can_refill(layer, drawing):
+            _set_visible(layer, False)
+            refill(layer, drawing, self._image)
+        else:
+            self._remove(drawing.name)
+            layer = self._layers[drawing.name] = new_layer(drawing, self._image)
+            rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
+            insert_above(self._viewer, self._image, layer, rank)
+            layer.events.visible.connect(self._on_visibility)
+            if isinstance(layer, Labels):
+                layer.events.paint.connect(self._on_paint)
+                layer.events.set_data.connect(self._on_paint)  # Undoing sends no paint event.
+        if layer.opacity != (opacity := min(1.0, drawing.opacity * self._opacity)):
+            layer.opacity = opacity
+        _set_visible(layer, is_wanted)
+        self._drawings[drawing.name] = drawing
+
+    def _lay_on_image(self) -> None:
+        """Empty layers go with the image in hand, or go away with the last one."""
+        layers, image = self._viewer.layers, self._image
+        if not self._layers:
+            return
+        if image not in layers:
+            # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
+            with layers.batched_update():
+                for name in list(self._layers):
+                    self._remove(name)
+            return
+        lowest = min(map(layers.index, self._layers.values()))
+        if lowest < layers.index(image):
+            layers.move(layers.index(image), lowest)
+            self._follow_image(None)
+
+    def _remove(self, name: str) -> None:
+        if name in self._layers:
+            self._viewer.layers.remove(self._layers[name])
+
+    def _use_the_canvas_context(self, _: Any) -> None:
+        """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
+        canvas_widget(self._viewer).makeCurrent()
+
+    def _name_of(self, layer: Layer) -> str | None:
+        """The user may have renamed it."""
+        return next((name for name, each in self._layers.items() if each is layer), None)
+
+    def _on_paint(self, event: Any) -> None:
+        """Unless it corrects a result, a painted layer is the user's, and is never replaced."""
+        layer, name = event.source, self._name_of(event.source) or ""
+        if name in self._drawings and self._drawings[name].is_correctable:
+            self.corrected.emit()
+        elif name in self._drawings and event.type == "paint":
+            del self._layers[name], self._drawings[name], layer.metadata[RANK]
+            layer.name = f"{name} (edited)"
+            self.changed.emit()
+
+    def _follow_image(self, _: Any) -> None:
+        for name, layer in self._layers.items() if self._image is not None else ():
+            drawing = self._drawings.get(name)
+            follow(self._image, layer, drawing.to_image if drawing else np.eye(3))
+
+    def _on_visibility(self, event: Any) -> None:
+        drawing = self._drawings.get(self._name_of(event.source) or "")
+        if drawing and (toggle := drawing.toggle):
+            self._shown = self._shown | {toggle} if event.source.visible else self._shown - {toggle}
+            self.changed.emit()
+
+    def _on_removed(self, event: Any) -> None:
+        if name := self._name_of(event.value):
+            del self._layers[name]
+            self._drawings.pop(name, None)
+        elif event.value is self._image:
+            self._image = None
+            self.claim(None)
+        self.changed.emit()
+
+
+def _set_visible(layer: Layer, visible: bool) -> None:
+    """napari rebuilds its scene even if nothing changes."""
+    if layer.visible != visible:
+        layer.visible = visible
+
+
+def new_layer(drawing: Drawing, image: Image) -> Layer:
+    """It is hidden."""
+    style = drawing.style | placement(image, drawing.to_image)
+    style |= {"name": drawing.name, "visible": False}
+    style |= {"multiscale": True} if drawing.is_pyramid else {}
+    contour = style.pop("contour", 0)
+    layer = Layer.create(drawing.data, style, drawing.kind)
+    if isinstance(layer, Labels):
+        layer.contour = contour
+    return layer
+
+
+def can_refill(layer: Layer, drawing: Drawing) -> bool:
+    return not (layer.multiscale or drawing.is_pyramid)
+
+
+def refill(layer: Layer, drawing: Drawing, image: Image) -> None:
+    _replace_data(layer, drawing.data)
+    follow(image, layer, drawing.to_image)
+    for name in _RESTYLED:
+        if name in drawing.style and len(drawing.data):
+            setattr(layer, name, drawing.style[name])
+    if isinstance(layer, Labels):
+        layer.features = drawing.style.get("features", {})
+
+
+def empty(layer: Layer) -> None:
+    """So that switching it on by hand shows nothing of the last result."""
+    if isinstance(layer, Labels):
+        layer.features = {}
+    if layer.multiscale:
+        blank = [np.broadcast_to(np.zeros((), each.dtype), each.shape) for each in layer.data]
+        _replace_data(layer, blank)
+    elif isinstance(layer, Image | Labels):
+        _replace_data(layer, np.zeros((2, 2, *layer.data.shape[2:]), layer.data.dtype))
+    else:
+        _replace_data(layer, layer.data[:0])
+
+
+def _replace_data(layer: Layer, data: object) -> None:
+    """Leave nothing in the layer that points into the old data."""
+    if isinstance(layer, Labels):
+        layer._reset_history()  # Undoing a stroke of the last result would paint it into the next.
+    if isinstance(layer, Points):
+        layer.selected_data = set()
+    layer.data = data
+    if isinstance(layer, Points | Vectors):
+        layer.set_view_slice()  # A hidden layer keeps the indices of what was last in view.

@@ -1,0 +1,78 @@
+"""The Details tab: how the decisive nuclei differ, and colouring nuclei by a measure."""
+
+from qtpy.QtWidgets import QFormLayout, QWidget
+
+from napari_hact.analysis.wording import decisive_nuclei_in_words
+from napari_hact.entities.concepts import CONCEPTS
+from napari_hact.viewer.layers import drawing
+from napari_hact.viewer.layers.drawing import EVIDENCE
+from napari_hact.viewer.session import Session
+from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.widgets.controls import choice
+from napari_hact.viewer.widgets.legends import TypeKey
+
+_TYPE = "type"
+_UNITS = {"um": "µm", "um2": "µm²", "deg": "°"}
+
+
+class ConceptPanel(QWidget):
+    def __init__(self, session: Session, explainer: QWidget) -> None:
+        super().__init__()
+        self._session, self._results = session, session.results
+        self.words, self.range, self.key = text_label(), text_label(), TypeKey()
+        self.measures = choice("Colour each nucleus by one of its measures, from purple to yellow.")
+        self.measures.addItem("Nothing")
+        for name in CONCEPTS:
+            stem, _, unit = name.rpartition("_")
+            title = f"{stem} ({_UNITS[unit]})" if unit in _UNITS else name
+            self.measures.addItem(title[0].upper() + title[1:].replace("_", " "), name)
+        self.measures.addItem("Type", _TYPE)
+        form = QFormLayout(self)
+        form.setContentsMargins(0, 0, 0, 0)
+        form.addRow(self.words)
+        form.addRow("Colour nuclei by", self.measures)
+        form.addRow(self.range)
+        form.addRow(self.key)
+        form.addRow("Explain with", explainer)
+        self.measures.currentIndexChanged.connect(self._swap_with_evidence)
+        self.measures.currentIndexChanged.connect(self._show)
+        self._results.changed.connect(self._show)
+        self._show()
+
+    def _swap_with_evidence(self, index: int) -> None:
+        """The two have similar colours."""
+        self._session.overlays.set_shown(EVIDENCE, index == 0)
+
+    def _show(self) -> None:
+        results, overlays = self._results, self._session.overlays
+        findings = results.findings if results.is_measured else None
+        self.measures.setEnabled(bool(findings and findings.nuclei))
+        self.key.hide()
+        if not (findings and findings.nuclei):
+            self.words.hide()
+            self.range.hide()
+            return
+        nuclei, image = findings.nuclei, self._session.desk.image
+        evidence = findings.evidence.get(results.evidence_for or "")
+        say(
+            self.words,
+            decisive_nuclei_in_words(findings.concepts, evidence.nuclei) if evidence else "",
+        )
+        name = self.measures.currentData()
+        say(
+            self.range,
+            "Types need a model with the full HoVer-Net." * (name == _TYPE and not nuclei.types),
+        )
+        if name != _TYPE:
+            overlays.erase(drawing.TYPES)
+        if name in (None, _TYPE):
+            overlays.erase(drawing.MEASURE)
+        if name == _TYPE:
+            self.key.show_types(nuclei.types)
+            overlays.draw(image, drawing.types(findings.region, nuclei))
+        elif name:
+            coloured, (low, high) = drawing.measure(
+                findings.region, nuclei, findings.concepts[name]
+            )
+            say(self.range, f"From {low:.3g} in purple to {high:.3g} in yellow.")
+            overlays.draw(image, [coloured])

@@ -1,0 +1,32 @@
+"""Showing text. Names come from files and users, so Qt must never read them as HTML."""
+
+import html
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
+
+AMBER, SKY = "#e69f00", "#56b4e9"
+
+
+def text_label(style: str = "", *, text: str = "") -> QLabel:
+    """Make a label that wraps its lines and shows plain text only."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setStyleSheet(style)
+    return label
+
+
+def say(label: QLabel, text: str) -> None:
+    """Set a label's text, and hide the label while it is empty."""
+    label.setText(text)
+    label.setVisible(bool(text))
+
+
+def plain_tip(text: str) -> str:
+    """Escape a tooltip, which Qt would otherwise render if it resembled HTML."""
+    return "<p>" + html.escape(text).replace("\n", "<br>") + "</p>"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""The Qt widgets and layouts that the docks share."""

@@ -1,0 +1,138 @@
+"""The ways in which a dock takes input: buttons, lists, fields, dialogs and shortcuts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeySequence, QShortcutEvent, QWheelEvent
+from qtpy.QtWidgets import (
+    QAction,
+    QComboBox,
+    QFileDialog,
+    QLineEdit,
+    QListWidget,
+    QMenu,
+    QMessageBox,
+    QPushButton,
+    QShortcut,
+    QSizePolicy,
+    QWidget,
+)
+
+
+def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def main_button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
+    made = button(text, tip, action)
+    made.setStyleSheet(
+        "QPushButton { background: #0072b2; color: white; font-weight: bold; padding: 6px; }"
+        "QPushButton:hover { background: #0086d1; }"
+    )
+    return made
+
+
+def menu_button(text: str, tip: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
+    made = QPushButton(text)
+    made.setToolTip(tip)
+    made.setMenu(QMenu(made))
+    for title, action in actions.items():
+        made.menu().addAction(title).triggered.connect(lambda _=False, action=action: action())
+    return made
+
+
+def short_list(tip: str, lines: int) -> QListWidget:
+    made = QListWidget()
+    made.setToolTip(tip)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    made.setFixedHeight(19 * lines + 4)
+    made.setStyleSheet("QListWidget::item { height: 19px; padding: 0; }")
+    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return made
+
+
+def field(tip: str, placeholder: str) -> QLineEdit:
+    made = QLineEdit()
+    made.setToolTip(tip)
+    made.setPlaceholderText(placeholder)
+    return made
+
+
+def confirmed(owner: QWidget, question: str) -> bool:
+    buttons = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "HACT", question, buttons.Yes | buttons.No, owner)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(buttons.No)
+    return bool(box.exec() == buttons.Yes)
+
+
+def typed_choice(tip: str, placeholder: str) -> QComboBox:
+    made = choice(tip)
+    made.setEditable(True)
+    made.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+    # Completing "Ben" to "Benign" as it is typed would store a label that was not meant.
+    made.setCompleter(None)
+    made.lineEdit().setPlaceholderText(placeholder)
+    return made
+
+
+class _SteadyChoice(QComboBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """Scrolling the dock must not change a diagnosis or the model on the way."""
+        event.ignore()
+
+
+def choice(tip: str) -> QComboBox:
+    """A drop-down list that a long entry cannot widen."""
+    made = _SteadyChoice()
+    made.setToolTip(tip)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    return made
+
+
+def ask_to_open(owner: QWidget, title: str, suffixes: Sequence[str]) -> Path | None:
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in suffixes)
+    name, _ = QFileDialog.getOpenFileName(owner, title, "", f"Known files ({patterns});;All (*)")
+    return Path(name) if name else None
+
+
+def ask_to_save(owner: QWidget, title: str, suggestion: Path) -> Path | None:
+    """The name always gets the suggestion's ending, so no slide is ever overwritten."""
+    suffix = suggestion.suffix
+    name, _ = QFileDialog.getSaveFileName(owner, title, str(suggestion), f"{title} (*{suffix})")
+    if not name or Path(name).suffix.lower() == suffix:
+        return Path(name) if name else None
+    path = Path(name + suffix)
+    return path if not path.exists() or confirmed(owner, f"Replace {path.name}?") else None
+
+
+def shortcut(owner: QWidget, key: str, action: Callable[[], object]) -> None:
+    """It works while `owner` is on show. Otherwise the key is napari's again."""
+    _Shortcut(owner, key).activated.connect(action)
+
+
+def menu_actions(window: QWidget, key: QKeySequence) -> list[QAction]:
+    actions = (each for menu in window.findChildren(QMenu) for each in menu.actions())
+    return [each for each in actions if key in each.shortcuts()]
+
+
+class _Shortcut(QShortcut):
+    """Qt offers a key that two have claimed to each in turn, as ambiguous, and neither acts."""
+
+    def __init__(self, owner: QWidget, key: str) -> None:
+        super().__init__(QKeySequence(key), owner)
+        self.activatedAmbiguously.connect(self.activated)
+        owner.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Show:  # Only now is the owner in napari's window.
+            for rival in menu_actions(watched.window(), self.key()):
+                rival.installEventFilter(self)
+        elif isinstance(event, QShortcutEvent) and event.isAmbiguous():
+            self.activated.emit()
+            return True
+        return False

@@ -1,0 +1,105 @@
+"""Arranging widgets in rows, columns and tabs, and docks in napari's window."""
+
+from collections.abc import Callable, Mapping
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QDockWidget,
+    QFrame,
+    QHBoxLayout,
+    QMainWindow,
+    QScrollArea,
+    QTabBar,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_hact.viewer.worker import soon
+
+_OURS = "napari-hact dock"
+
+
+def row(*widgets: QWidget, stretch: int | None = 0) -> QWidget:
+    made = QWidget()
+    layout = QHBoxLayout(made)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget, int(index == stretch))
+    return made
+
+
+def fill(owner: QWidget, *widgets: QWidget, spacing: int = 4) -> None:
+    layout = QVBoxLayout(owner)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(spacing)
+    layout.setAlignment(Qt.AlignmentFlag.AlignTop)
+    for widget in widgets:
+        layout.addWidget(widget)
+
+
+def column(*widgets: QWidget) -> QWidget:
+    made = QWidget()
+    fill(made, *widgets)
+    return made
+
+
+def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
+    """Stack widgets in a column that scrolls on a small screen."""
+    content = QWidget()
+    fill(content, *widgets)
+    content.layout().setContentsMargins(6, 2, 6, 2)
+    content.layout().addStretch()
+    scroller = QScrollArea()
+    scroller.setWidget(content)
+    scroller.setWidgetResizable(True)
+    scroller.setFrameShape(QFrame.Shape.NoFrame)
+    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    layout = QVBoxLayout(dock)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.addWidget(scroller)
+    dock.setMinimumWidth(384)
+
+
+def share_a_tab(dock: QWidget, on_raised: Callable[[], None] | None = None) -> None:
+    """Once napari has docked it, put it over another of our docks: two do not fit a laptop."""
+
+    def tabify() -> None:
+        frame, window = dock.parentWidget(), dock.window()
+        if not (isinstance(frame, QDockWidget) and isinstance(window, QMainWindow)):
+            return
+        if on_raised:
+            raised = soon(dock, lambda: None if dock.visibleRegion().isEmpty() else on_raised())
+            frame.visibilityChanged.connect(raised.start)
+        for other in window.findChildren(QDockWidget):
+            is_ours = other.widget() is not None and other.widget().property(_OURS)
+            if is_ours and other is not frame and other.isVisible() and not other.isFloating():
+                window.tabifyDockWidget(other, frame)
+                frame.raise_()
+                return
+
+    dock.setProperty(_OURS, True)
+    soon(dock, tabify).start()
+
+
+class Pages(QWidget):
+    """Tabs that are only as tall as the page on show."""
+
+    def __init__(self, pages: Mapping[str, QWidget]) -> None:
+        super().__init__()
+        self._pages, self.tabs = list(pages.values()), QTabBar()
+        for title in pages:
+            self.tabs.addTab(title)
+        for arrow in self.tabs.findChildren(QToolButton):
+            arrow.setToolTip("More tabs.")
+        fill(self, self.tabs, *self._pages)
+        self.tabs.currentChanged.connect(self._show)
+        self._show(0)
+
+    def turn_to(self, page: QWidget) -> None:
+        self.tabs.setCurrentIndex(self._pages.index(page))
+
+    def _show(self, index: int) -> None:
+        for number, page in enumerate(self._pages):
+            page.setVisible(number == index)
