@@ -100,7 +100,7 @@ def run(table, image, mpp, folder) -> None:
     driver.show(np.pad(dense, ((0, more), (0, more), (0, 0)), "reflect"))
     driver.click()
     table.section(
-        f"Dock: switching a layer on, with {driver.dock.verdict.opinion.n_nuclei:,} nuclei"
+        f"Dock: switching a layer on, with {driver.dock.answer.opinion.n_nuclei:,} nuclei"
     )
     for toggle, box in driver.dock.toggles.boxes.items():
         box.setChecked(False)

@@ -15,13 +15,13 @@ from napari_hact.analysis.strokes import outline_of
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
-from napari_hact.viewer.layers.outlines import RegionLayer, foreign_layers, foreign_strokes
+from napari_hact.viewer.layers.outlines import OutlineLayer, strokes_in, user_shapes_layers
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.layers.pointer import Pointer
 from napari_hact.viewer.layers.results import ResultLayers
 from napari_hact.viewer.layers.scan import ScanLayer
 from napari_hact.viewer.state.images import extent_of, labels_snapshot
-from napari_hact.viewer.state.review import Desk
+from napari_hact.viewer.state.review import ReviewState
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages
@@ -47,41 +47,47 @@ class Session(QObject):
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer, self.device = viewer, "auto"
-        self.desk, self.overlays = Desk(viewer), Overlays(viewer)
-        self.outlines, self.scan = RegionLayer(viewer, self.desk), ScanLayer(viewer, self.desk)
-        self.results = ResultLayers(self.desk, self.overlays)
-        self.pointer = Pointer(viewer, self.desk, self.overlays)
+        self.state, self.overlays = ReviewState(viewer), Overlays(viewer)
+        self.outlines, self.scan = OutlineLayer(viewer, self.state), ScanLayer(viewer, self.state)
+        self.results = ResultLayers(self.state, self.overlays)
+        self.pointer = Pointer(viewer, self.state, self.overlays)
         # Through its callbacks, the viewer keeps the session for as long as it lives itself.
         viewer.mouse_drag_callbacks.append(self._on_press)
         viewer.mouse_move_callbacks.append(self.pointer.on_move)
         self.own_nuclei: Labels | None = None
-        self.own_regions: Labels | None = None
+        self.own_superpixels: Labels | None = None
         self._stages: Stages | None = None
-        self.desk.opened.connect(self.pixel_size_changed)
+        self.state.opened.connect(self.pixel_size_changed)
 
     @property
     def settled(self) -> bool:
+        """Whether the layers have caught up with the review."""
         return self.outlines.settled and self.overlays.settled and not self.results.runner.busy
 
     def use_device(self, name: str) -> None:
         self.device = name
         self.device_changed.emit()
 
+    def finish_edits(self) -> None:
+        """Bring the review up to date with what the user is still drawing or painting."""
+        self.outlines.finish()
+        self.results.store_corrections()
+
     def chosen_extent(self, image: Image | None) -> Extent:
-        """The selected or last shape of the user's own layer, the chosen region, or everything."""
-        region = self.desk.current if image is self.desk.image else None
-        outline = region.outline if region else None
-        for layer in foreign_layers(self.viewer, image)[:1] if image else ():
-            strokes = foreign_strokes(layer, image)
+        """Return a shape of the user's own layer, or the chosen region, or the whole image."""
+        roi = self.state.current if image is self.state.image else None
+        outline = roi.outline if roi else None
+        for layer in user_shapes_layers(self.viewer, image)[:1] if image else ():
+            strokes = strokes_in(layer, image)
             selected = [strokes[index] for index in layer.selected_data if index in strokes]
             outline = outline_of(selected or list(strokes.values())[-1:])
         return extent_of(self.viewer, image, outline)
 
     def stages_maker(self, image: Image) -> Callable[[Region], Stages]:
-        """Take snapshots of the user's own labels. The worker calls what is returned."""
-        nuclei, regions = (
+        """Copy the user's own labels now, and return a function for the worker to call."""
+        nuclei, superpixels = (
             labels_snapshot(self.viewer, layer, image) if layer in self.viewer.layers else None
-            for layer in (self.own_nuclei, self.own_regions)
+            for layer in (self.own_nuclei, self.own_superpixels)
         )
 
         def stages(region: Region) -> Stages:
@@ -92,8 +98,8 @@ class Session(QObject):
                 self._stages = Stages(region)
             assert self._stages is not None
             self._stages.own_nuclei, self._stages.own_regions = (
-                Segmentation.from_labels(own.over(region), region) if own else None
-                for own in (nuclei, regions)
+                Segmentation.from_labels(own(region), region) if own else None
+                for own in (nuclei, superpixels)
             )
             return self._stages
 

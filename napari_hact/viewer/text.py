@@ -8,16 +8,16 @@ from qtpy.QtWidgets import QLabel
 AMBER, SKY = "#e69f00", "#56b4e9"
 
 
-def text_label(style: str = "", *, text: str = "") -> QLabel:
-    """Make a label that wraps its lines and shows plain text only."""
+def text_label(style: str = "", *, text: str = "", wraps: bool = True) -> QLabel:
+    """Make a label that shows plain text only."""
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
+    label.setWordWrap(wraps)
     label.setStyleSheet(style)
     return label
 
 
-def say(label: QLabel, text: str) -> None:
+def show_text(label: QLabel, text: str) -> None:
     """Set a label's text, and hide the label while it is empty."""
     label.setText(text)
     label.setVisible(bool(text))

@@ -1,4 +1,4 @@
-"""The threads that do the long work, and how docks hear from them."""
+"""The worker threads that do slow work, and how their results reach the main thread."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ Work = Callable[[Progress], Iterable[Any]]
 """Runs in a worker, so it must touch no layer and no widget."""
 
 NETWORKS = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact networks")
-"""The one owner of torch."""
+"""The only thread that uses torch."""
 FILES = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact files")
 
 
@@ -26,9 +26,9 @@ class _Job:
 
 
 class Runner(QObject):
-    """Runs one job at a time. Nothing more is heard of a job that is cancelled or superseded.
+    """Runs one job at a time in a worker thread. A new job, or `cancel`, drops the one before.
 
-    A thread's jobs take turns at each result, so a scan does not hold up a click.
+    Jobs that share a thread take turns at each result, so a scan does not hold up a click.
     """
 
     progressed = Signal(str, float)
@@ -56,7 +56,7 @@ class Runner(QObject):
         self.busy_changed.emit(True)
 
     def finish(self, call: Callable[[], Any], on_result: Callable[[Any], None]) -> None:
-        """For writing what the user asked for, which goes on even if the dock is closed."""
+        """Run a call that writes a file, and let it finish even if the dock is closed."""
         future = self._thread.submit(call)
         self.start(lambda _: [future.result()], on_result)
 
@@ -100,8 +100,8 @@ class Runner(QObject):
             call()
 
 
-def soon(owner: QObject, call: Callable[[], None], milliseconds: int = 0) -> QTimer:
-    """A timer that makes one call however often it is started, outside napari's own handlers."""
+def single_shot(owner: QObject, call: Callable[[], None], milliseconds: int = 0) -> QTimer:
+    """Make a timer that calls once however often it is started, outside napari's own handlers."""
     timer = QTimer(owner)
     timer.setSingleShot(True)
     timer.setInterval(milliseconds)

@@ -54,7 +54,7 @@ def classify(dock, settle):
     def run():
         dock.classifier.button.click()
         settle(dock)
-        return dock.verdict.opinion
+        return dock.answer.opinion
 
     return run
 
@@ -65,7 +65,7 @@ def draw(viewer, dock, settle):
         dock.outline.draw("add_polygon", is_hole=is_hole)
         viewer.layers["Regions"].add(np.array(vertices), shape_type=kind)
         settle(dock)
-        return dock.session.desk.current
+        return dock.session.state.current
 
     return run
 

@@ -23,7 +23,7 @@ def test_every_dock_runs_on_the_chosen_device(
     assert box.currentData() == "auto"
     assert "cannot use the NVIDIA card" in dock.device.reason.text()
     assert classify().prediction
-    assert "on CPU" in dock.verdict.facts.text()
+    assert "on CPU" in dock.answer.facts.text()
 
     asked = []
     monkeypatch.setattr(

@@ -38,10 +38,10 @@ def test_every_shortcut_works_when_it_is_pressed(
     (folder := tmp_path / "cases").mkdir()
     for name, pixels in (("a", skin[:200, 200:]), ("b", skin[200:, 200:])):
         Image.fromarray(pixels).save(folder / f"{name}.png", dpi=(50_800, 50_800))
-    desk = dock.session.desk
+    state = dock.session.state
 
     def wait_for(name):
-        qtbot.waitUntil(lambda: bool(desk.image and desk.image.name == name), timeout=60_000)
+        qtbot.waitUntil(lambda: bool(state.image and state.image.name == name), timeout=60_000)
         settle(dock)
 
     dock.open(folder)
@@ -87,7 +87,7 @@ def test_a_typed_title_is_its_class(dock, image, draw, qtbot, tmp_path):
         draw([(0, 0), (100, 100 + number)])
         qtbot.keyClicks(dock.diagnosis.label.lineEdit(), typed)
         assert dock.diagnosis.label.currentText() == typed
-    write_review_geojson(dock.session.desk.review, path := tmp_path / "a.geojson")
+    write_review_geojson(dock.session.state.review, path := tmp_path / "a.geojson")
     features = json.loads(path.read_bytes())["features"]
     names = [each["properties"]["classification"]["name"] for each in features]
     assert names == ["Invasive", "Invasive", "Invasive carcinoma, G2"]
@@ -100,9 +100,9 @@ def test_what_was_kept_is_said_of_that_region_only(dock, image, draw, settle):
     dock.labelling.add.click()
     settle(dock, dock.labelling)
     dock.diagnosis.comment.setPlainText("Still this region.")
-    assert dock.labelling.said.text().startswith("Kept as Normal")
+    assert dock.labelling.message.text().startswith("Kept as Normal")
     dock.regions.list.setCurrentRow(0)
-    assert dock.labelling.said.text() == ""
+    assert dock.labelling.message.text() == ""
 
 
 def test_the_brush_is_put_down_by_classifying_and_by_another_region(
@@ -141,13 +141,13 @@ def test_the_last_outline_can_be_removed_and_another_drawn(viewer, dock, image, 
     dock.regions.remove.click()
     settle(dock)
     assert viewer.layers["Regions"].nshapes == 0
-    assert dock.session.desk.regions == ()
-    assert (draw([(0, 0), (90, 90)]),) == dock.session.desk.regions
+    assert dock.session.state.rois == ()
+    assert (draw([(0, 0), (90, 90)]),) == dock.session.state.rois
 
 
 @pytest.mark.parametrize("kind", ["line", "path"])
 def test_a_line_is_not_removed_without_a_word(kind, viewer, dock, image, draw):
-    region = draw([(0, 0), (200, 200)])
-    assert draw([(10, 10), (300, 300)], kind) == region
+    roi = draw([(0, 0), (200, 200)])
+    assert draw([(10, 10), (300, 300)], kind) == roi
     assert viewer.layers["Regions"].nshapes == 1
-    assert "A line encloses no tissue" in dock.activity.problem.text()
+    assert "A line encloses no tissue" in dock.activity.error.text()

@@ -7,26 +7,26 @@ from qtpy.QtWidgets import QProgressBar
 from napari_hact.analysis.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.exchange.review_tables import region_rows
 from napari_hact.viewer.layers import drawing
-from napari_hact.viewer.review.worklist import Summary
+from napari_hact.viewer.review.worklist import SummaryDialog
 
 
 @pytest.fixture
 def answer(dock, image, draw, classify, settle):
-    region = draw([(0, 150), (300, 450)])
+    roi = draw([(0, 150), (300, 450)])
     classify()
-    desk = dock.session.desk
-    result = desk.current.result
+    state = dock.session.state
+    result = state.current.result
 
     def give(*kinds):
-        desk.edit_region(region.id, result=answering(result, *kinds))
+        state.edit_roi(roi.id, result=answering(result, *kinds))
         settle(dock)
-        return desk.current
+        return state.current
 
     return give
 
 
 def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbot, tmp_path):
-    colours, tags = label_colours(dock.verdict.opinion.model), dock.session.outlines.tags
+    colours, tags = label_colours(dock.answer.opinion.model), dock.session.outlines.tags
     for kind, title, percent, colour, evidence in [
         ("sure", "Invasive carcinoma", "93%", colours["Invasive"], "Invasive"),
         ("leaning", "Leans to Invasive carcinoma", "", colours["Invasive"], "Invasive"),
@@ -36,16 +36,16 @@ def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbo
         ("close", "Cannot tell", "", NO_CLASS, None),
         ("unfamiliar", "Unfamiliar tissue", "", NOT_JUDGED, None),
     ]:
-        region, line = answer(kind, kind), f"{title} {percent}".strip()
-        assert (dock.verdict.headline.text(), dock.verdict.percent.text()) == (title, percent)
-        assert ("Not ruled out" in dock.verdict.message.text()) == (kind == "across groups")
+        roi, line = answer(kind, kind), f"{title} {percent}".strip()
+        assert (dock.answer.headline.text(), dock.answer.percent.text()) == (title, percent)
+        assert ("Not ruled out" in dock.answer.message.text()) == (kind == "across groups")
         assert dock.regions.list.item(0).text() == f"1: {line}"
         qtbot.waitUntil(lambda line=line: [each.text() for each in tags.shown] == [f"1  {line}"])
-        assert colour == dock.session.desk.review.colour(region)
+        assert colour == dock.session.state.review.colour(roi)
         assert colour in tags.shown[0].styleSheet()
         assert dock.session.results.evidence_for == evidence
         assert viewer.layers["Evidence"].visible == bool(evidence)
-        summary = Summary(dock, list(region_rows(dock.session.desk.review)), tmp_path)
+        summary = SummaryDialog(dock, list(region_rows(dock.session.state.review)), tmp_path)
         assert summary.table.item(0, 4).text() == line
 
 
@@ -77,8 +77,8 @@ def test_evidence_that_is_asked_for_is_not_called_the_answer(viewer, dock, answe
 def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer):
     answer("unfamiliar", "sure")
     findings = dock.session.results.findings
-    assert not any(bar.isVisible() for bar in dock.verdict.findChildren(QProgressBar))
-    assert (dock.verdict.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
+    assert not any(bar.isVisible() for bar in dock.answer.findChildren(QProgressBar))
+    assert (dock.answer.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
     for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE):
         assert not dock.toggles.boxes[toggle].isEnabled()
         assert not viewer.layers[toggle.name].data.any()
@@ -88,7 +88,7 @@ def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer)
 
 
 def test_a_second_opinion_warns_but_does_not_confirm(dock, answer):
-    line = dock.verdict.second_opinion
+    line = dock.answer.second_opinion
     answer("no carcinoma", "sure")
     assert line.text() == "Second opinion (MS-RGCN): Disagrees and says Invasive carcinoma 93%"
     assert "bold" in line.styleSheet()

@@ -89,9 +89,9 @@ def test_a_job_can_be_started_twice_and_stopped(
     assert "Cell graph" not in viewer.layers
     dock, panel = begun()
     settle(dock, panel)
-    assert panel.activity.problem.text() == ""
+    assert panel.activity.error.text() == ""
     assert (
-        dock.session.desk.review.scan.is_complete
+        dock.session.state.review.scan.is_complete
         if job == "scan"
         else "Cell graph" in viewer.layers
     )
@@ -110,7 +110,7 @@ def test_a_job_that_fails_after_it_was_stopped_says_nothing(dock, qtbot, caplog)
     dock.runner.cancel()
     stopped.set()
     wait_for_the_threads(qtbot)
-    assert (dock.activity.problem.text(), "A job failed" in caplog.text) == ("", False)
+    assert (dock.activity.error.text(), "A job failed" in caplog.text) == ("", False)
 
 
 def test_closing_the_dock_does_not_lose_an_export(
@@ -152,24 +152,24 @@ def test_a_full_disk_is_said_and_the_work_stays_on_show(dock, image, draw, qtbot
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    region = draw([(0, 0), (200, 200)])
-    qtbot.waitUntil(lambda: "The disk is full" in dock.activity.problem.text())
-    assert dock.session.desk.regions == (region,)
+    roi = draw([(0, 0), (200, 200)])
+    qtbot.waitUntil(lambda: "The disk is full" in dock.activity.error.text())
+    assert dock.session.state.rois == (roi,)
 
 
 def test_markup_in_names_stays_text(viewer, dock, skin, classify, draw):
     markup = "<h1>x</h1>"
     viewer.add_image(skin, name=markup, scale=(0.5, 0.5), units="µm")
-    region = draw([(0, 200), (200, 400)])
+    roi = draw([(0, 200), (200, 400)])
     classify()
-    desk, result = dock.session.desk, dock.session.desk.current.result
+    state, result = dock.session.state, dock.session.state.current.result
     note = result.opinions[0].model
     names = {"title": markup, "network": markup, "classes": dict.fromkeys(note.classes, markup)}
     opinions = [
         each.model_copy(update={"model": note.model_copy(update=names)}) for each in result.opinions
     ]
     result = result.model_copy(update={"opinions": tuple(opinions)})
-    desk.edit_region(region.id, name=markup, diagnosis=markup, comment=markup, result=result)
+    state.edit_roi(roi.id, name=markup, diagnosis=markup, comment=markup, result=result)
     showing = [each for each in dock.findChildren(QLabel) if markup in each.text()]
     assert len(showing) > 4
     assert {each.textFormat() for each in showing} == {Qt.TextFormat.PlainText}

@@ -26,16 +26,16 @@ def test_the_user_chooses_among_scenes(viewer, dock, skin, settle, answers, qtbo
     path = write_scenes(folder / "a.ome.tif", ("left", skin[:200], 0.5), ("right", skin, 0.25))
     dock.open(path)
     settle(dock)
-    picker, desk = dock.picker, dock.session.desk
+    picker, state = dock.picker, dock.session.state
     assert (picker.image.name, picker.mpp.text()) == ("Scene 1 left of a.ome", "0.5")
     assert picker.note.text() == "This is scene 1 of the file's 2."
     picker.images.setCurrentText("Scene 2 right of a.ome")
-    assert (desk.review.slide.shape, picker.mpp.text()) == ((401, 473), "0.25")
+    assert (state.review.slide.shape, picker.mpp.text()) == ((401, 473), "0.25")
     assert [each for each in viewer.layers if each.visible] == [picker.image]
-    desk.save(saved := folder / "a.hact")
+    state.save(saved := folder / "a.hact")
     viewer.layers.clear()
     dock.open(saved)
-    settle(dock, dock.reopening)
+    settle(dock, dock.review_opener)
     assert picker.image.name == "Scene 2 right of a.ome"
 
     dock.open(folder)
@@ -85,8 +85,8 @@ def test_outlines_come_and_go_on_their_plane(viewer, dock, skin, settle, answers
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.geojson", json.dumps([{"geometry": each} for each in areas]))
     dock.open(tmp_path / "a.zip")
-    assert [each.outline.bounds for each in dock.session.desk.regions] == [boxes[1].bounds]
-    assert "left out: 1" in dock.activity.problem.text()
+    assert [each.outline.bounds for each in dock.session.state.rois] == [boxes[1].bounds]
+    assert "left out: 1" in dock.activity.error.text()
     answers.append(tmp_path / "out.geojson")
     dock.files.export.menu().actions()[0].trigger()
     settle(dock, dock.files)

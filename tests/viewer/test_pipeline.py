@@ -17,7 +17,7 @@ def run(dock, settle):
     def press(stage):
         dock.buttons[stage].native.click()
         settle(dock)
-        assert dock.activity.problem.text() == ""
+        assert dock.activity.error.text() == ""
 
     return press
 
@@ -27,7 +27,7 @@ def test_each_stage_shows_its_own_layers(viewer, dock, run):
     for stage, shown in [
         (Stage.STAIN, {"Normalised"}),
         (Stage.NUCLEI, {"Nuclei"}),
-        (Stage.REGIONS, {"Tissue regions"}),
+        (Stage.SUPERPIXELS, {"Tissue regions"}),
         (Stage.GRAPHS, {"Cell graph", "Cell graph nodes", "Tissue graph", "Tissue graph nodes"}),
     ]:
         run(stage)
@@ -63,20 +63,20 @@ def test_labels_layers_stand_in_wherever_they_lie(viewer, dock, run, open_dock, 
     dock.own_nuclei.value = viewer.add_labels(
         marks, scale=(2, 2), translate=(110.25, 220.25), units="µm"
     )
-    dock.own_regions.value = viewer.add_labels(
+    dock.own_superpixels.value = viewer.add_labels(
         np.ones((401, 473), np.uint8), scale=(0.5, 0.5), translate=(100, 200), units="µm"
     )
     run(Stage.GRAPHS)
     nodes = viewer.layers["Cell graph nodes"]
     places = [nodes.data_to_world(point) for point in nodes.data]
     np.testing.assert_allclose(places, [(192.25, 322.25), (132.25, 262.25)], atol=0.01)
-    assert "2 nuclei · 1 region" in dock.summary.text()
+    assert "2 nuclei · 1 superpixel" in dock.summary.text()
 
     review = open_dock("Review")
     review.classifier.classify()
     settle(review)
-    assert review.verdict.opinion.n_nuclei == 2
-    assert "your own nuclei" in review.verdict.facts.text()
+    assert review.answer.opinion.n_nuclei == 2
+    assert "your own nuclei" in review.answer.facts.text()
 
 
 def test_the_full_hover_net_shows_types(viewer, dock, run, hover_net):

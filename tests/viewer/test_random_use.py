@@ -18,14 +18,14 @@ def test_graph_layers_follow_a_region_with_fewer_nuclei(
     draw([(0, 0), (400, 470)])
     draw([(0, 200), (170, 370)])
     classify()
-    regions, box = dock.session.desk.regions, dock.toggles.boxes[drawing.CELL_GRAPH]
+    rois, box = dock.session.state.rois, dock.toggles.boxes[drawing.CELL_GRAPH]
     for row in (0, 1, 0, 1):
         dock.regions.list.setCurrentRow(row)
         settle(dock)
         for toggle in (drawing.CELL_GRAPH, drawing.TISSUE_GRAPH, drawing.ASSIGNMENT) * 2:
             dock.toggles.boxes[toggle].click()
             qtbot.wait(1)
-        count = regions[row].result.opinions[0].n_nuclei
+        count = rois[row].result.opinions[0].n_nuclei
         assert (len(viewer.layers["Cell graph nodes"].data), box.isEnabled()) == (count, True)
 
 
@@ -33,7 +33,7 @@ def test_a_random_sequence_of_actions(
     viewer, open_dock, dock, image, skin, draw, classify, settle, qtbot, monkeypatch, caplog
 ):
     monkeypatch.setattr(QMessageBox, "exec", lambda _: QMessageBox.StandardButton.Yes)
-    rng, session, desk = random.Random(SEED), dock.session, dock.session.desk
+    rng, session, state = random.Random(SEED), dock.session, dock.session.state
     pipeline = open_dock("Pipeline")
     viewer.add_image(skin[:220, :200:-1], name="other", scale=(0.5, 0.5), units="µm")
     classify()
@@ -58,7 +58,7 @@ def test_a_random_sequence_of_actions(
             dock.toggles.boxes[drawing.CELL_GRAPH].click()
 
     def choose_region():
-        dock.regions.list.setCurrentRow(rng.randrange(max(len(desk.regions), 1)))
+        dock.regions.list.setCurrentRow(rng.randrange(max(len(state.rois), 1)))
 
     def outline():
         dock.outline.draw("add_rectangle")
@@ -86,9 +86,9 @@ def test_a_random_sequence_of_actions(
             nodes.selected_data = set(range(len(nodes.data))[-3:])
 
     def get_another_answer():
-        if desk.current and desk.current.result and desk.current.result.opinions[0].prediction:
+        if state.current and state.current.result and state.current.result.opinions[0].prediction:
             kinds = rng.choices([each for each in KINDS if each != "refused"], k=2)
-            desk.edit_region(desk.current.id, result=answering(desk.current.result, *kinds))
+            state.edit_roi(state.current.id, result=answering(state.current.result, *kinds))
 
     def point():
         place = rng.uniform(0, 200), rng.uniform(0, 230)

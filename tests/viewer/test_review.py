@@ -30,15 +30,15 @@ def corners(layer):
 def test_from_opening_a_bach_image_to_a_class(viewer, dock, data, classify, click):
     (image,) = viewer.open(data / "bach/InSitu/is024.jpg", plugin="napari")
     assert classify() is None
-    assert "pixel size" in dock.activity.problem.text()
+    assert "pixel size" in dock.activity.error.text()
     click(dock.picker.presets["20x"])
     analysis = classify()
     alone = napari_hact.classify(data / "bach/InSitu/is024.jpg", 0.5)
     assert (analysis.status, analysis.among) == (alone.status, alone.among)
     assert "InSitu" in analysis.says.classes
-    assert dock.verdict.headline.text() == analysis.says.title
-    assert dock.verdict.percent.isVisible() == (alone.status == "ok")
-    assert "no confirmation" in dock.verdict.second_opinion.text()
+    assert dock.answer.headline.text() == analysis.says.title
+    assert dock.answer.percent.isVisible() == (alone.status == "ok")
+    assert "no confirmation" in dock.answer.second_opinion.text()
     assert names(viewer) == OVERLAYS | {image.name}
     assert {layer.name for layer in viewer.layers if layer.visible} == {image.name, "Evidence"}
     assert viewer.layers["Nuclei"].data.max() == analysis.n_nuclei > 600
@@ -52,8 +52,8 @@ def test_the_sample_says_that_it_is_skin_and_gives_no_confident_class(viewer, do
     assert (dock.picker.mpp.text(), dock.picker.origin.text()) == ("0.499", "µm, from file")
     assert "skin" in dock.picker.note.text()
     classify()
-    assert dock.verdict.headline.text() in ("Cannot tell", "Unfamiliar tissue")
-    assert not dock.verdict.percent.isVisible()
+    assert dock.answer.headline.text() in ("Cannot tell", "Unfamiliar tissue")
+    assert not dock.answer.percent.isVisible()
     assert names(viewer) == OVERLAYS - {"Evidence", "Nuclear evidence"} | {dock.picker.image.name}
 
 
@@ -127,7 +127,7 @@ def test_reused_layers_show_nothing_of_the_last_image(viewer, dock, image, skin,
 def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
     viewer, dock, image, classify, settle, monkeypatch
 ):
-    monkeypatch.setattr("napari_hact.viewer.layers.drawing._FLAT_PIXELS", 1000)
+    monkeypatch.setattr("napari_hact.viewer.layers.drawing._MAX_FLAT_PIXELS", 1000)
     monkeypatch.setattr("napari_hact.viewer.layers.drawing._SMALLEST_LEVEL", 100)
     count = classify().n_nuclei
     assert viewer.layers["Nuclei"].multiscale
@@ -153,14 +153,12 @@ def test_toggles_and_a_second_click(viewer, dock, image, classify):
     assert viewer.layers["Cell graph"].visible
 
 
-def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, settle):
+def test_clicking_a_superpixel_highlights_its_nuclei(viewer, dock, image, classify, settle):
     classify()
     analysis = dock.session.results.findings
-    region = np.bincount(analysis.graphs.assignment).argmax()
-    place_um = analysis.graphs.tissue.positions_um[region]
-    assert (
-        values_at(analysis.regions.labels, analysis.regions.size_um, place_um[None]) == region + 1
-    )
+    index = np.bincount(analysis.graphs.assignment).argmax()
+    place_um = analysis.graphs.tissue.positions_um[index]
+    assert values_at(analysis.regions.labels, analysis.regions.size_um, place_um[None]) == index + 1
 
     def click_there():
         for kind, send in (
@@ -175,7 +173,7 @@ def test_clicking_a_region_lights_up_its_nuclei(viewer, dock, image, classify, s
 
     click_there()
     lit = np.unique(analysis.nuclei.labels[viewer.layers["Selected region"].data == 2])
-    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.graphs.assignment == region))
+    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.graphs.assignment == index))
     click_there()
     assert "Selected region" not in names(viewer)
 
@@ -211,7 +209,7 @@ def test_an_interrupted_run_shows_nothing(interruption, viewer, dock, image, cli
     assert not dock.runner.busy
     dock.runner.start(lambda _: [], print)  # It waits for the worker to be free.
     settle(dock)
-    assert dock.verdict.opinion is None
+    assert dock.answer.opinion is None
     assert names(viewer) <= {"skin"}
 
 
@@ -257,7 +255,7 @@ def test_another_explainer_gives_other_evidence(viewer, dock, skin, classify):
     first, before = classify(), viewer.layers["Evidence"].data
     dock.classifier.explainer.setCurrentText("GNNExplainer")
     assert classify().probabilities == first.probabilities
-    assert "GNNExplainer" in dock.verdict.facts.text()
+    assert "GNNExplainer" in dock.answer.facts.text()
     assert dock.evidence.classes.count() == 1
     assert (viewer.layers["Evidence"].data != before).any()
 
@@ -267,7 +265,7 @@ def test_glass_is_refused_without_layers(viewer, dock, classify):
         np.full((300, 300, 3), 240, np.uint8), name="<b>glass</b>", scale=(0.5, 0.5), units="µm"
     )
     assert classify().status == "refused"
-    assert dock.verdict.headline.text() == "Not classified"
+    assert dock.answer.headline.text() == "Not classified"
     assert names(viewer) == {"<b>glass</b>"}
 
 
@@ -298,14 +296,14 @@ def test_typing_a_pixel_size(viewer, dock, skin, qtbot, classify):
     dock.picker.mpp.clear()
     qtbot.keyClicks(dock.picker.mpp, "0,5")
     classify()
-    assert dock.session.desk.current.result.pixel_size == (0.5, 0.5)
+    assert dock.session.state.current.result.pixel_size == (0.5, 0.5)
 
 
 def test_opening_files_from_the_dock(viewer, dock, skin, settle, tmp_path):
     (tmp_path / "empty.png").touch()
     dock.picker.open(tmp_path / "empty.png")
     settle(dock)
-    assert dock.activity.problem.text() == "empty.png is empty."
+    assert dock.activity.error.text() == "empty.png is empty."
     Image.fromarray(skin).save(tmp_path / "a.png", dpi=(50_800, 50_800))
     dock.picker.open(tmp_path / "a.png")
     settle(dock)
@@ -321,7 +319,7 @@ def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, 
     assert all(fact in box.text() for fact in ("Balanced accuracy: 0.", "BACH", "Non-commercial"))
     box.close()
     assert classify().prediction
-    assert dock.verdict.opinion.model == ModelNote.of(model.card)
+    assert dock.answer.opinion.model == ModelNote.of(model.card)
 
 
 def test_every_control_has_a_tooltip(dock):

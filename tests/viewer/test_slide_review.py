@@ -33,14 +33,14 @@ def test_a_whole_review_of_a_real_slide(
     (folder := tmp_path / "private folder").mkdir()
     slide = shutil.copyfile(data / "formats/CMU-1-Small-Region.svs", folder / "case.svs")
     (image,) = viewer.open(slide, plugin="napari-hact")
-    desk = dock.session.desk
+    state = dock.session.state
     assert image.multiscale
     assert viewer.canvas.overlays.scale_bar.visible
     draw([(2000, 900), (2400, 1300)])
     draw([(1000, 1200), (180, 200)], "ellipse")
     assert dock.classifier.button.text() == "Classify 2 regions"
     before = classify().n_nuclei
-    assert all(len(region.result.opinions) == 2 for region in desk.regions)
+    assert all(len(roi.result.opinions) == 2 for roi in state.rois)
 
     menu(dock.corrections.menus["nuclei"], "Click to delete")
     nuclei = viewer.layers["Nuclei"]
@@ -51,7 +51,7 @@ def test_a_whole_review_of_a_real_slide(
     answers.append(folder / "case")
     click(dock.files.save)
     assert dock.files.save.text() == "Saved"
-    saved, painted = desk.review, viewer.layers["Nuclei"].data
+    saved, painted = state.review, viewer.layers["Nuclei"].data
 
     viewer.layers.clear()
     FILES.submit(shutil.rmtree, home / "reviews").result()
@@ -59,12 +59,12 @@ def test_a_whole_review_of_a_real_slide(
     monkeypatch.setattr("napari_hact.analysis.reviewing.results", None)
     answers.append(SAMPLE)
     dock.open(folder / "case.hact")
-    settle(dock, dock.reopening)
-    assert "is not the slide of this review, case.svs" in dock.activity.problem.text()
+    settle(dock, dock.review_opener)
+    assert "is not the slide of this review, case.svs" in dock.activity.error.text()
     answers.append(moved)
     dock.open(folder / "case.hact")
-    settle(dock, dock.reopening)
-    assert (desk.review.regions, desk.review.slide.name) == (saved.regions, "moved.svs")
+    settle(dock, dock.review_opener)
+    assert (state.review.regions, state.review.slide.name) == (saved.regions, "moved.svs")
     dock.regions.list.setCurrentRow(1)
     settle(dock)
     np.testing.assert_array_equal(viewer.layers["Nuclei"].data, painted)
@@ -84,7 +84,7 @@ def test_a_whole_review_of_a_real_slide(
     click(dock.files.report)
     settle(dock, dock.files)
     features = json.loads((folder / "a.geojson").read_bytes())["features"]
-    assert len(features) == 2 + sum(each.result.opinions[0].n_nuclei for each in desk.regions)
+    assert len(features) == 2 + sum(each.result.opinions[0].n_nuclei for each in state.rois)
     assert "Normal skin" in (folder / "a.html").read_text("utf-8")
     with zipfile.ZipFile(folder / "case.hact") as archive:
         manifest = archive.read("review.json") + archive.comment
@@ -130,10 +130,10 @@ def test_every_file_of_another_tool_opens_or_says_why(viewer, dock, data, settle
             viewer.add_image([np.broadcast_to(np.uint8(240), (n, n, 3)) for n in (200_000, 500)])
         dock.open(path)
         settle(dock)
-        if problem := dock.activity.problem.text():
+        if problem := dock.activity.error.text():
             problems[path.name] = problem
         else:
-            assert dock.session.desk.regions or dock.picker.image.name == path.stem
+            assert dock.session.state.rois or dock.picker.image.name == path.stem
     assert list(problems) == ["small_dicom.dcm"]
     assert "not a complete slide" in problems["small_dicom.dcm"]
 
@@ -161,21 +161,21 @@ def test_editing_an_outline_makes_only_its_own_result_stale(
     whole = classify().tissue_mm2
     draw([(250, 250), (350, 350)], is_hole=True)
     assert lines(dock.regions.list)[1] == "2: Out of date"
-    assert (dock.verdict.opinion, dock.verdict.headline.text()) == (None, "Out of date")
+    assert (dock.answer.opinion, dock.answer.headline.text()) == (None, "Out of date")
     assert dock.classifier.button.text() == "Classify region 2"
     assert classify().tissue_mm2 == pytest.approx(whole - 0.0025, abs=3e-4)
     assert viewer.layers["Nuclei"].data[52:148, 52:148].max() == 0
 
-    layer, review = viewer.layers["Regions"], dock.session.desk.review
+    layer, review = viewer.layers["Regions"], dock.session.state.review
     layer.data = [layer.data[0] + 9, *layer.data[1:]]
     settle(dock)
-    assert [review.is_stale(each) for each in dock.session.desk.regions] == [True, False]
+    assert [review.is_stale(each) for each in dock.session.state.rois] == [True, False]
     layer.remove([1])
     settle(dock)
-    assert (len(dock.session.desk.regions), layer.nshapes) == (1, 1)
+    assert (len(dock.session.state.rois), layer.nshapes) == (1, 1)
     dock.regions.undo.click()
     settle(dock)
-    assert dock.session.desk.regions[1] == review.regions[1]
+    assert dock.session.state.rois[1] == review.regions[1]
     assert layer.nshapes == 3
     dock.picker.set_mpp(0.25)
     assert lines(dock.regions.list) == ["1: Out of date", "2: Out of date"]
@@ -184,7 +184,7 @@ def test_editing_an_outline_makes_only_its_own_result_stale(
 def test_the_users_own_shapes_become_regions(viewer, dock, image, classify):
     viewer.add_shapes([[(0, 0), (100, 100)]], shape_type="rectangle", units="µm")
     assert classify().tissue_mm2 == pytest.approx(0.01, rel=0.03)
-    assert len(dock.session.desk.regions) == 1
+    assert len(dock.session.state.rois) == 1
 
 
 def test_hovering_describes_the_nucleus(dock, image, classify):
@@ -193,7 +193,7 @@ def test_hovering_describes_the_nucleus(dock, image, classify):
     pixel = np.argwhere(findings.nuclei.labels == index + 1)[7]
     text = dock.session.pointer.description(image.data_to_world(pixel))
     assert f"{findings.nuclei.areas_um2[index]:.0f} µm²" in text
-    assert f"tissue region {findings.graphs.assignment[index] + 1}\n" in text
+    assert f"superpixel {findings.graphs.assignment[index] + 1}\n" in text
     assert f"{findings.evidence[opinion.prediction].nuclei[index]:.2f} of 1" in text
     assert dock.session.pointer.description((-9, -9)) == ""
 
@@ -211,16 +211,16 @@ def test_unsaved_work_is_on_disk_at_once_and_is_not_replaced_unasked(
     answers.append(tmp_path / "a.hact")
     click(dock.files.save)
     viewer.layers["Tissue regions"].paint((9, 9), 999)
-    desk = dock.session.desk
-    qtbot.waitUntil(lambda: bool(desk.current.corrections))
-    work = desk.review
-    assert FILES.submit(WorkingCopies().find, desk.fingerprint).result().review == work
+    state = dock.session.state
+    qtbot.waitUntil(lambda: bool(state.current.corrections))
+    work = state.review
+    assert FILES.submit(WorkingCopies().find, state.fingerprint).result().review == work
 
     viewer.layers.clear()
     QTimer.singleShot(0, lambda: answer_no(qtbot))
     dock.open(tmp_path / "a.hact")
-    settle(dock, dock.reopening)
-    assert desk.review == work
+    settle(dock, dock.review_opener)
+    assert state.review == work
     assert (dock.picker.mpp.text(), viewer.layers["Tissue regions"].data[9, 9]) == ("0.5", 999)
 
 
@@ -238,15 +238,15 @@ def test_a_slide_that_is_too_large_is_scanned(
     dock.open(write_huge(tmp_path / "a.tif", tissue, 2048, 4096, side=10_240))
     settle(dock)
     assert classify() is None
-    assert "over the limit" in dock.activity.problem.text()
-    click(dock.classifier.offer)
-    desk = dock.session.desk
-    qtbot.waitUntil(lambda: bool(desk.review.scan and desk.review.scan.windows), timeout=60_000)
+    assert "over the limit" in dock.activity.error.text()
+    click(dock.classifier.scan_offer)
+    state = dock.session.state
+    qtbot.waitUntil(lambda: bool(state.review.scan and state.review.scan.windows), timeout=60_000)
     click(dock.scan.activity.cancel)
     assert dock.scan.whole.text() == "Resume scan of the slide"
     click(dock.scan.whole)
     settle(dock, dock.scan)
-    assert desk.review.scan.is_complete
+    assert state.review.scan.is_complete
     layer = viewer.layers["Scan"]
     hottest = np.unravel_index(layer.data[..., 3].argmax(), layer.data.shape[:2])
     assert layer.data_to_world(hottest) == pytest.approx((1280, 2304), abs=1)
@@ -254,8 +254,8 @@ def test_a_slide_that_is_too_large_is_scanned(
         dock.pages.turn_to(page)
         assert layer.visible == (page is dock.scan)
     dock.scan.top.setCurrentRow(0)
-    click(dock.scan.keep)
-    assert classify().probabilities == desk.review.scan.top_windows()[0].probabilities
+    click(dock.scan.add)
+    assert classify().probabilities == state.review.scan.top_windows()[0].probabilities
     assert (layer.visible, dock.evidence.isVisible()) == (False, True)
 
 
@@ -296,12 +296,12 @@ def test_no_other_image_stands_for_a_case_that_cannot_be_read(
     draw([(0, 0), (200, 200)])
     (tmp_path / "b.png").touch()
     dock.open(tmp_path)
-    qtbot.waitUntil(lambda: "b.png is empty" in dock.activity.problem.text())
+    qtbot.waitUntil(lambda: "b.png is empty" in dock.activity.error.text())
     settle(dock)
-    assert (dock.picker.image, dock.session.desk.regions) == (None, ())
+    assert (dock.picker.image, dock.session.state.rois) == (None, ())
     assert not any(layer.visible for layer in viewer.layers)
     dock.picker.images.setCurrentIndex(0)
-    assert len(dock.session.desk.regions) == 1
+    assert len(dock.session.state.rois) == 1
 
 
 @pytest.mark.parametrize("orientation", [("down", "right"), ("up", "left")])

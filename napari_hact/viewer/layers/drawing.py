@@ -3,7 +3,7 @@
 A `Drawing` is plain data for one layer, so these functions can run in a worker thread.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +27,9 @@ from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_ima
 
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
 _BLUE, _SKY, _NAVY = "#0057e7", "#40d8ff", "#002b49"
-_MOST_DOTS = 10_000
-_FLAT_PIXELS = 2_400_000
-_FLAT_SIDE = 8192
+_MAX_DOTS = 10_000
+_MAX_FLAT_PIXELS = 2_400_000
+_MAX_FLAT_LENGTH = 8192
 _SMALLEST_LEVEL = 700
 MEASURE = "Nucleus measure"
 TYPES = "Nucleus types"
@@ -37,32 +37,38 @@ SELECTION = "Selected region"
 
 
 class Toggle(NamedTuple):
+    """An overlay that the user can switch on and off: its layer's name, shortcut and tooltip."""
+
     name: str
     key: str
     tip: str
+    label: str = ""
+    """The checkbox's text, if that is not the layer's name."""
 
 
 NORMALISED = Toggle("Normalised", "Alt+9", "The image in standard stain colours.")
-EVIDENCE = Toggle("Evidence", "Alt+1", "The tissue regions that speak most for the class.")
+EVIDENCE = Toggle("Evidence", "Alt+1", "The superpixels that speak most for the class.")
 NUCLEAR_EVIDENCE = Toggle("Nuclear evidence", "Alt+2", "The nuclei that speak most for the class.")
 ATTENTION = Toggle("Attention", "Alt+8", "Where MS-RGCN looked, which is not where tumour is.")
-REGIONS = Toggle(
-    "Tissue regions", "Alt+5", "Patches of similar colour. Click one to see its nuclei."
+SUPERPIXELS = Toggle(
+    "Tissue regions",
+    "Alt+5",
+    "Patches of similar colour, in the layer Tissue regions. Click one to see its nuclei.",
+    label="Superpixels",
 )
-NUCLEI = Toggle("Nuclei", "Alt+3", "The outline of each nucleus.")
-ASSIGNMENT = Toggle("Assignment", "Alt+7", "A line from each nucleus to its tissue region.")
+NUCLEI = Toggle("Nuclei", "Alt+3", "The contour of each nucleus.")
+ASSIGNMENT = Toggle("Assignment", "Alt+7", "A line from each nucleus to its superpixel.")
 CELL_GRAPH = Toggle("Cell graph", "Alt+4", "Each nucleus joined to its nearest neighbours.")
-TISSUE_GRAPH = Toggle(
-    "Tissue graph", "Alt+6", "Each tissue region joined to those that it touches."
-)
+TISSUE_GRAPH = Toggle("Tissue graph", "Alt+6", "Each superpixel joined to those that it touches.")
 MULTISCALE_GRAPH = Toggle("Multi-scale graph", "Alt+0", "MS-RGCN's tiles at three magnifications.")
 
+# From the bottom layer to the top one.
 TOGGLES = (
     NORMALISED,
     EVIDENCE,
     ATTENTION,
     NUCLEAR_EVIDENCE,
-    REGIONS,
+    SUPERPIXELS,
     NUCLEI,
     ASSIGNMENT,
     CELL_GRAPH,
@@ -73,6 +79,8 @@ TOGGLES = (
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
+    """The data and the style of one napari layer. `to_image` places it on the image."""
+
     name: str
     toggle: Toggle | None
     kind: str
@@ -87,33 +95,24 @@ class Drawing:
     def is_pyramid(self) -> bool:
         return isinstance(self.data, list)
 
-    def flattened(self) -> "Drawing":
-        return replace(self, data=self.data[0])
-
 
 def normalised(region: Region, pixels: RGB) -> list[Drawing]:
     return [_raster(NORMALISED, "image", pixels, region, rgb=True)]
 
 
 def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
-    return [_outlines(NUCLEI, found, region, _GREEN)]
+    return [_contours(NUCLEI, found, region, _GREEN)]
 
 
 def measure(
     region: Region, found: Segmentation, values: Floats
 ) -> tuple[Drawing, tuple[float, float]]:
-    """Also return the values at the two ends of the colours, which leave out the extremes."""
+    """Colour the nuclei by `values`, and return the colour range, which omits the extremes."""
     low, high = np.percentile(np.nan_to_num(values), [2, 98]).tolist()
     shades = 1 + 254 * (np.nan_to_num(values) - low).clip(0, high - low) / (high - low or 1)
     colours = [(0, 0, 0, 0), *AVAILABLE_COLORMAPS["viridis"].colors[1:]]
-    style: dict[str, Any] = {
-        "colormap": {"colors": colours, "name": "measure"},
-        "contrast_limits": (0, 255),
-        "rgb": False,
-    }
     pixels = np.append(0, shades).astype(np.uint8)[found.labels]
-    placed = _levels(pixels), grid_to_image(region, pixels.shape)
-    return Drawing(MEASURE, None, "image", *placed, style, is_always_shown=True), (low, high)
+    return _raster(MEASURE, "image", pixels, region, **_shaded(colours, "measure")), (low, high)
 
 
 def types(region: Region, found: Segmentation) -> list[Drawing]:
@@ -122,13 +121,11 @@ def types(region: Region, found: Segmentation) -> list[Drawing]:
     colours: dict[int | None, str] = dict(enumerate(type_colours(found.types).values(), start=1))
     numbers = np.append(0, 1 + np.unique(found.types.names, return_inverse=True)[1])
     pixels = numbers.astype(np.uint8)[found.labels]
-    style = {"colormap": {None: "transparent", **colours}}
-    placed = _levels(pixels), grid_to_image(region, pixels.shape)
-    return [Drawing(TYPES, None, "labels", *placed, style, 0.8, is_always_shown=True)]
+    return [_raster(TYPES, "labels", pixels, region, 0.8, colormap={None: "transparent"} | colours)]
 
 
-def tissue_regions(region: Region, found: Segmentation) -> list[Drawing]:
-    return [_outlines(REGIONS, found, region, _NAVY)]
+def superpixels(region: Region, found: Segmentation) -> list[Drawing]:
+    return [_contours(SUPERPIXELS, found, region, _NAVY)]
 
 
 def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
@@ -140,20 +137,16 @@ def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
         *_graph(TISSUE_GRAPH, tissue, region, _BLUE, width_um=1.6),
     ]
     # Dots take five times as long to show as the lines that meet at them.
-    return [each for each in drawings if each.kind != "points" or len(cells) <= _MOST_DOTS]
+    return [each for each in drawings if each.kind != "points" or len(cells) <= _MAX_DOTS]
 
 
 def evidence(findings: Findings, name: str) -> list[Drawing]:
     region, values = findings.region, findings.evidence[name]
     if findings.nuclei is None or findings.regions is None:
         return []
-    heats = (
-        ranked_heat(findings.regions.labels, values.regions),
-        ranked_heat(findings.nuclei.labels, values.nuclei),
-    )
     return [
-        _heatmap(EVIDENCE, heats[0], region, HEAT_OPACITY),
-        _heatmap(NUCLEAR_EVIDENCE, heats[1], region, 1.0),
+        _heatmap(EVIDENCE, ranked_heat(findings.regions.labels, values.regions), region),
+        _heatmap(NUCLEAR_EVIDENCE, ranked_heat(findings.nuclei.labels, values.nuclei), region, 1.0),
     ]
 
 
@@ -167,49 +160,34 @@ def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawi
     colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]]
     starts, ends = places[edges[:, edges[0] < edges[1]]]
     return [
-        _heatmap(ATTENTION, attention_heat(region, tiles, attention), region, HEAT_OPACITY),
+        _heatmap(ATTENTION, attention_heat(region, tiles, attention), region),
         _lines(MULTISCALE_GRAPH, starts, ends, region, colours, width_um=1.6),
     ]
 
 
 def selection(findings: Findings, index: int) -> list[Drawing]:
-    """One tissue region, veiled in blue, with its nuclei in yellow."""
-    region, found, regions, hierarchy = (
-        findings.region,
-        findings.nuclei,
-        findings.regions,
-        findings.graphs,
-    )
-    if found is None or regions is None or hierarchy is None:
+    """Tint one superpixel in blue, and its nuclei in yellow."""
+    if findings.nuclei is None or findings.regions is None or findings.graphs is None:
         return []
-    shape = found.labels.shape[0], found.labels.shape[1]
-    marks = resize((regions.labels == index + 1).view(np.uint8), shape)
-    marks[np.append(False, hierarchy.assignment == index)[found.labels]] = 2
-    style = {"colormap": {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}}
-    return [
-        Drawing(
-            SELECTION,
-            None,
-            "labels",
-            _levels(marks),
-            grid_to_image(region, shape),
-            style,
-            is_always_shown=True,
-        )
-    ]
+    labels, inside = findings.nuclei.labels, findings.regions.labels == index + 1
+    marks = resize(inside.view(np.uint8), (labels.shape[0], labels.shape[1]))
+    marks[np.append(False, findings.graphs.assignment == index)[labels]] = 2
+    colours = {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}
+    return [_raster(SELECTION, "labels", marks, findings.region, colormap=colours)]
 
 
 def _raster(
-    toggle: Toggle, kind: str, data: Any, region: Region, opacity: float = 1.0, **style: Any
+    layer: Toggle | str, kind: str, data: Any, region: Region, opacity: float = 1.0, **style: Any
 ) -> Drawing:
-    return Drawing(
-        toggle.name, toggle, kind, _levels(data), grid_to_image(region, data.shape), style, opacity
-    )
+    """A layer that has only a name has no checkbox, and is always shown."""
+    name, toggle = (layer, None) if isinstance(layer, str) else (layer.name, layer)
+    placed = _levels(data), grid_to_image(region, data.shape)
+    return Drawing(name, toggle, kind, *placed, style, opacity, is_always_shown=toggle is None)
 
 
 def _levels(data: Any) -> Any:
-    """Of a pyramid, napari handles only what is on screen."""
-    if data.shape[0] * data.shape[1] <= _FLAT_PIXELS and max(data.shape) <= _FLAT_SIDE:
+    """Turn a large map into a pyramid, of which napari handles only what is on screen."""
+    if data.shape[0] * data.shape[1] <= _MAX_FLAT_PIXELS and max(data.shape) <= _MAX_FLAT_LENGTH:
         return data
     levels = [data]
     while max(levels[-1].shape) > _SMALLEST_LEVEL:
@@ -217,13 +195,16 @@ def _levels(data: Any) -> Any:
     return levels
 
 
-def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float) -> Drawing:
-    colormap = {"colors": HEAT, "name": "evidence"}
-    style = {"colormap": colormap, "contrast_limits": (0, 255), "rgb": False}
-    return _raster(toggle, "image", heat, region, opacity, **style)
+def _shaded(colours: Any, name: str) -> dict[str, Any]:
+    colormap = {"colors": colours, "name": name}
+    return {"colormap": colormap, "contrast_limits": (0, 255), "rgb": False}
 
 
-def _outlines(toggle: Toggle, found: Segmentation, region: Region, colour: str) -> Drawing:
+def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float = HEAT_OPACITY) -> Drawing:
+    return _raster(toggle, "image", heat, region, opacity, **_shaded(HEAT, "evidence"))
+
+
+def _contours(toggle: Toggle, found: Segmentation, region: Region, colour: str) -> Drawing:
     style: dict[str, Any] = {"colormap": ["transparent", colour], "contour": 1}
     return _raster(toggle, "labels", found.labels.copy(), region, **style)
 
@@ -235,18 +216,13 @@ def _graph(
     style = {"face_color": colour, "border_width": 0, "size": 3.5 * width_um / region.mpp}
     starts, ends = graph.positions_um[graph.edges]
     nodes = Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)
-    edges = _lines(toggle, starts, ends, region, colour, width_um)
-    return [edges, nodes]
+    return [_lines(toggle, starts, ends, region, colour, width_um), nodes]
 
 
 def _lines(
     toggle: Toggle, starts_um: Floats, ends_um: Floats, region: Region, colour: Any, width_um: float
 ) -> Drawing:
     starts, ends = (transformed(micrometres_to_image(region), um) for um in (starts_um, ends_um))
-    style = {
-        "edge_color": colour,
-        "edge_width": width_um / region.mpp,
-        "vector_style": "line",
-    }
+    style = {"edge_color": colour, "edge_width": width_um / region.mpp, "vector_style": "line"}
     vectors = np.stack([starts, ends - starts], axis=1)
     return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, opacity=0.9)

@@ -13,37 +13,40 @@ from qtpy.QtWidgets import QLabel
 from napari_hact.analysis.review import Review, ReviewedRegion
 from napari_hact.images.grids import Floats
 from napari_hact.viewer.state.placement import canvas_widget, to_canvas, to_world, transformed
-from napari_hact.viewer.state.review import Desk
+from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.text import text_label
-from napari_hact.viewer.worker import soon
+from napari_hact.viewer.worker import single_shot
 
 UNCLASSIFIED = "#00305a"
 NEW_SHAPE = {"row": -1}
 
 _SCREEN_PIXELS, _CHOSEN_SCREEN_PIXELS = 2.0, 3.5
-_WORDED_SCREEN_PIXELS = 90
-_WRAPPED_SCREEN_PIXELS = 130
-_MOST = 60
+# A tag's widths, in screen pixels.
+_MIN_WIDTH_FOR_CLASS = 90
+_MIN_WRAP_WIDTH = 130
+_MAX_TAGS = 60
 
 
-def outline_colour(review: Review, region: ReviewedRegion) -> str:
-    return review.colour(region) if region.result else UNCLASSIFIED
+def outline_colour(review: Review, roi: ReviewedRegion) -> str:
+    return review.colour(roi) if roi.result else UNCLASSIFIED
 
 
-class RegionStyle:
-    def __init__(self, viewer: ViewerModel, desk: Desk) -> None:
-        self._viewer, self._desk = viewer, desk
+class OutlineStyle:
+    def __init__(self, viewer: ViewerModel, state: ReviewState) -> None:
+        self._viewer, self._state = viewer, state
         self._applied: object = None
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         self._applied = None
 
-    def apply(self, layer: Shapes, regions: Sequence[UUID | None]) -> None:
-        """`regions` has the one that each shape belongs to."""
+    def apply(self, layer: Shapes, roi_ids: Sequence[UUID | None]) -> None:
+        """Style the shapes for the present zoom. `roi_ids` gives the region of each shape."""
         pixel = 1 / self._viewer.scene.camera.zoom / np.linalg.norm(to_world(layer)[:2, 0])
-        looks: dict[UUID | None, tuple[str, float]]
-        looks = {region.id: self._look(region) for region in self._desk.regions}
-        styles = [looks.get(region, (UNCLASSIFIED, _SCREEN_PIXELS)) for region in regions]
+        known: dict[UUID | None, tuple[str, float]] = {}
+        for roi in self._state.rois:
+            width = _CHOSEN_SCREEN_PIXELS if roi is self._state.current else _SCREEN_PIXELS
+            known[roi.id] = outline_colour(self._state.review, roi), width
+        styles = [known.get(roi_id, (UNCLASSIFIED, _SCREEN_PIXELS)) for roi_id in roi_ids]
         if (styles, pixel) == self._applied:
             return
         self._applied = styles, pixel
@@ -56,21 +59,18 @@ class RegionStyle:
         layer.feature_defaults = NEW_SHAPE
         layer.refresh(thumbnail=False)
 
-    def _look(self, region: ReviewedRegion) -> tuple[str, float]:
-        width = _CHOSEN_SCREEN_PIXELS if region is self._desk.current else _SCREEN_PIXELS
-        return outline_colour(self._desk.review, region), width
 
+class OutlineTags(QObject):
+    """The number and class above each outline. napari's own text is lost against dark tissue."""
 
-class RegionTags(QObject):
-    def __init__(self, viewer: ViewerModel, desk: Desk) -> None:
+    def __init__(self, viewer: ViewerModel, state: ReviewState) -> None:
         super().__init__()
-        self._viewer, self._desk = viewer, desk
+        self._viewer, self._state = viewer, state
         self._layer: Shapes | None = None
         self._labels: list[QLabel] = []
-        self._placer = soon(self, self._place)
+        self._place_timer = single_shot(self, self._place)
         canvas_widget(viewer).destroyed.connect(self._on_closed)
-        views = viewer.scene.camera, viewer.dims, viewer.canvas, viewer.canvas.grid
-        for each in views:
+        for each in (viewer.scene.camera, viewer.dims, viewer.canvas, viewer.canvas.grid):
             each.events.connect(self._on_view)
 
     @property
@@ -78,32 +78,32 @@ class RegionTags(QObject):
         return [label for label in self._labels if not label.isHidden()]
 
     def follow(self, layer: Shapes | None) -> None:
-        """The tags are on show while this layer of outlines is."""
+        """Show the tags while this layer of outlines is visible."""
         if layer is not None:
             for event in (layer.events.visible, layer.text.events.visible):
                 event.connect(self._on_view)
         self._layer = layer
-        self._placer.start()
+        self._place_timer.start()
 
     def _on_view(self, _: Any) -> None:
-        self._placer.start()
+        self._place_timer.start()
 
     def _on_closed(self) -> None:
         self._layer, self._labels = None, []
 
     def _place(self) -> None:
         taken: list[QRect] = []
-        for region, (top, left), (_, right) in self._in_view():
-            label, review = self._label(len(taken)), self._desk.review
-            wording = review.wording(region) if right - left > _WORDED_SCREEN_PIXELS else ""
+        for roi, (top, left), (_, right) in self._in_view():
+            label, review = self._label(len(taken)), self._state.review
+            wording = review.wording(roi) if right - left > _MIN_WIDTH_FOR_CLASS else ""
             style = (
                 "color: black; background: white; font-size: 12px; padding: 0 2px; "
-                f"border-left: 5px solid {outline_colour(review, region)};"
+                f"border-left: 5px solid {outline_colour(review, roi)};"
             )
             if style != label.styleSheet():
                 label.setStyleSheet(style)
-            label.setText(f"{region.number}  {wording}".strip())
-            _fit(label, max(right - left, _WRAPPED_SCREEN_PIXELS))
+            label.setText(f"{roi.number}  {wording}".strip())
+            _fit(label, max(right - left, _MIN_WRAP_WIDTH))
             # Cut off at the canvas's edge, a set of classes would read as its first.
             left = min(left, self._viewer.canvas.size[1] - label.width())
             label.move(int(max(left, 0)), int(max(top - label.height() - 2, 0)))
@@ -113,19 +113,19 @@ class RegionTags(QObject):
             label.setVisible(index < len(taken))
 
     def _in_view(self) -> list[tuple[ReviewedRegion, Floats, Floats]]:
-        """The regions with their corners on the canvas, the chosen one first."""
-        viewer, layer, desk = self._viewer, self._layer, self._desk
+        """Return the visible regions with their corners on the canvas, the chosen one first."""
+        viewer, layer, state = self._viewer, self._layer, self._state
         is_on = layer is not None and layer.visible and layer.text.visible
         if not is_on or (matrix := to_canvas(viewer, layer)) is None:
             return []
         found = []
-        for region in sorted(desk.regions, key=lambda each: each is not desk.current):
-            if region.strokes:
-                corners = transformed(matrix, np.array(region.strokes[0].corners)[:, ::-1] - 0.5)
+        for roi in sorted(state.rois, key=lambda each: each is not state.current):
+            if roi.strokes:
+                corners = transformed(matrix, np.array(roi.strokes[0].corners)[:, ::-1] - 0.5)
                 low, high = corners.min(axis=0), corners.max(axis=0)
                 if (high > 0).all() and (low < viewer.canvas.size).all():
-                    found.append((region, low, high))
-        return found[:_MOST]
+                    found.append((roi, low, high))
+        return found[:_MAX_TAGS]
 
     def _label(self, index: int) -> QLabel:
         if index == len(self._labels):
@@ -137,7 +137,7 @@ class RegionTags(QObject):
 
 
 def _fit(label: QLabel, width: float) -> None:
-    """A tag that is wider than its region would hide its neighbour's."""
+    """Wrap a tag that is wider than its outline, or it would hide its neighbour's."""
     label.setWordWrap(False)
     label.adjustSize()
     if label.width() > width:

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from napari_hact.viewer.state.placement import (
     on_move,
     placement,
 )
-from napari_hact.viewer.worker import soon
+from napari_hact.viewer.worker import single_shot
 
 _TURN_SECONDS = 0.025
 # napari keeps these for each point or line, or scales them with the image.
@@ -29,7 +30,7 @@ _RESTYLED = "size", "face_color", "edge_color", "edge_width"
 
 
 class Subject(NamedTuple):
-    """What the overlays show, for the pointer to look things up in."""
+    """The image and the result that the overlays show, which the pointer looks things up in."""
 
     image: Image
     findings: Findings
@@ -37,14 +38,15 @@ class Subject(NamedTuple):
 
 
 class Overlays(QObject):
-    """Fills a few layers for each turn of the event loop, so the window stays alive.
+    """The layers that show one result. The Review and Pipeline docks take turns to own them.
 
     Adding or removing a layer takes napari a tenth of a second, so layers are emptied and reused.
+    Only a few are filled in each turn of the event loop, so that the window stays responsive.
     """
 
     changed = Signal()
     claimed = Signal()
-    """They were cleared, for a new owner or for none."""
+    """The overlays were cleared, for a new owner or for none."""
     corrected = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
@@ -56,28 +58,26 @@ class Overlays(QObject):
         self._layers: dict[str, Layer] = {}
         self._drawings: dict[str, Drawing] = {}
         """What each layer holds, unless it is empty."""
-        self._abandoned: set[str] = set()
+        self._to_empty: set[str] = set()
         """Hidden layers that still hold an earlier result."""
         self._shown = {EVIDENCE}
-        self._withheld: set[Toggle] = set()
+        self._hidden: set[Toggle] = set()
         self._opacity = 1.0
         self._steps: deque[Callable[[], None]] = deque()
-        self._stepper = soon(self, self._step, 1)
+        self._step_timer = single_shot(self, self._step, 1)
         viewer.layers.events.removed.connect(self._on_removed)
         for event in (viewer.layers.events.inserting, viewer.layers.events.removing):
             event.connect(self._use_the_canvas_context)
 
     @property
     def settled(self) -> bool:
-        return not (self._steps or self._abandoned)
+        return not (self._steps or self._to_empty)
 
-    def layers(self, toggle: Toggle | None = None) -> list[Layer]:
-        return [
-            self._layers[n] for n, each in self._drawings.items() if toggle in (None, each.toggle)
-        ]
+    def layers(self, toggle: Toggle) -> list[Layer]:
+        return [self._layers[n] for n, each in self._drawings.items() if each.toggle is toggle]
 
     def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
-        """Fill the layer of each drawing's name, those that will be seen first."""
+        """Fill the layer of each drawing's name, beginning with those that will be visible."""
         self.move_to(image)
         ordered = sorted(drawings, key=lambda each: not self._is_wanted(each))
         self._queue(partial(self._fill, drawing) for drawing in ordered)
@@ -86,30 +86,31 @@ class Overlays(QObject):
         if image is not self._image:
             self._image = image
             on_move(image, self._follow_image)
-            self._queue([self._lay_on_image])
+            self._queue([self._stack_on_image])
 
     def claim(self, owner: object) -> None:
-        self.put_tools_down()
-        self.owner, self.subject, self._withheld = owner, None, set()
+        """Clear the overlays, and hand them to a new owner or to none."""
+        self.reset_tools()
+        self.owner, self.subject, self._hidden = owner, None, set()
         filled, self._drawings = self._drawings, {}
         for name in filled:
             _set_visible(self._layers[name], False)
-        self._abandoned |= filled.keys()
+        self._to_empty |= filled.keys()
         self._steps.clear()
-        self._queue([self._lay_on_image])
+        self._queue([self._stack_on_image])
         self.claimed.emit()
 
     def erase(self, name: str) -> None:
         self._queue([partial(self._remove, name)])
 
     def make_editable(self, toggle: Toggle) -> None:
-        """napari cannot paint on the pyramid of a large region."""
+        """Replace a pyramid by its finest level, because napari cannot paint on a pyramid."""
         for drawing in list(self._drawings.values()):
             if drawing.toggle is toggle and drawing.is_pyramid:
-                self._fill(drawing.flattened())
+                self._fill(replace(drawing, data=drawing.data[0]))
 
-    def put_tools_down(self) -> None:
-        """Or the next click on the tissue would paint."""
+    def reset_tools(self) -> None:
+        """Go back to panning, so that the next click on the tissue does not paint."""
         for layer in self._layers.values():
             if layer.mode != "pan_zoom":
                 layer.mode = "pan_zoom"
@@ -122,12 +123,12 @@ class Overlays(QObject):
         for layer in self.layers(toggle):
             _set_visible(layer, shown)
 
-    def withhold(self, toggles: Iterable[Toggle]) -> None:
+    def hide_temporarily(self, toggles: Iterable[Toggle]) -> None:
         """Hide these for now, and bring back any others as the user had them."""
-        before, self._withheld = self._withheld, set(toggles)
+        before, self._hidden = self._hidden, set(toggles)
         shown = self._shown
         for name, drawing in self._drawings.items():
-            if drawing.toggle in before ^ self._withheld:
+            if drawing.toggle in before ^ self._hidden:
                 _set_visible(self._layers[name], self._is_wanted(drawing))
         self._shown = shown
 
@@ -138,21 +139,21 @@ class Overlays(QObject):
 
     def _is_wanted(self, drawing: Drawing) -> bool:
         is_asked_for = drawing.is_always_shown or drawing.toggle in self._shown
-        return is_asked_for and drawing.toggle not in self._withheld
+        return is_asked_for and drawing.toggle not in self._hidden
 
     def _queue(self, steps: Iterable[Callable[[], None]]) -> None:
         self._steps.extend(steps)
-        self._stepper.start()
+        self._step_timer.start()
 
     def _step(self) -> None:
-        """Each turn costs a repaint, so short steps share one, until there is more to see."""
+        """Run queued steps until a layer appears or time is up, as each turn costs a redraw."""
         until, seen = time.perf_counter() + _TURN_SECONDS, self._n_visible()
         while not self.settled and time.perf_counter() < until and self._n_visible() == seen:
-            self._stepper.start()
+            self._step_timer.start()
             if self._steps:
                 self._steps.popleft()()
-            elif (name := self._abandoned.pop()) in self._layers:
-                empty(self._layers[name])
+            elif (name := self._to_empty.pop()) in self._layers:
+                _empty(self._layers[name])
         self.changed.emit()
 
     def _n_visible(self) -> int:
@@ -163,13 +164,13 @@ class Overlays(QObject):
             return
         is_wanted, layer = self._is_wanted(drawing), self._layers.get(drawing.name)
         self._drawings.pop(drawing.name, None)
-        self._abandoned.discard(drawing.name)
-        if layer is not None and can_refill(layer, drawing):
+        self._to_empty.discard(drawing.name)
+        if layer is not None and not (layer.multiscale or drawing.is_pyramid):
             _set_visible(layer, False)
-            refill(layer, drawing, self._image)
+            _refill(layer, drawing, self._image)
         else:
             self._remove(drawing.name)
-            layer = self._layers[drawing.name] = new_layer(drawing, self._image)
+            layer = self._layers[drawing.name] = _new_layer(drawing, self._image)
             rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
             insert_above(self._viewer, self._image, layer, rank)
             layer.events.visible.connect(self._on_visibility)
@@ -181,8 +182,8 @@ class Overlays(QObject):
         _set_visible(layer, is_wanted)
         self._drawings[drawing.name] = drawing
 
-    def _lay_on_image(self) -> None:
-        """Empty layers go with the image in hand, or go away with the last one."""
+    def _stack_on_image(self) -> None:
+        """Put the layers above the current image, or remove them if it has gone."""
         layers, image = self._viewer.layers, self._image
         if not self._layers:
             return
@@ -206,7 +207,7 @@ class Overlays(QObject):
         canvas_widget(self._viewer).makeCurrent()
 
     def _name_of(self, layer: Layer) -> str | None:
-        """The user may have renamed it."""
+        """Find the name that we gave a layer. The user may have renamed it since."""
         return next((name for name, each in self._layers.items() if each is layer), None)
 
     def _on_paint(self, event: Any) -> None:
@@ -241,13 +242,13 @@ class Overlays(QObject):
 
 
 def _set_visible(layer: Layer, visible: bool) -> None:
-    """napari rebuilds its scene even if nothing changes."""
+    """Set it only if it differs, because napari rebuilds its scene even if nothing changes."""
     if layer.visible != visible:
         layer.visible = visible
 
 
-def new_layer(drawing: Drawing, image: Image) -> Layer:
-    """It is hidden."""
+def _new_layer(drawing: Drawing, image: Image) -> Layer:
+    """Make a hidden layer for a drawing."""
     style = drawing.style | placement(image, drawing.to_image)
     style |= {"name": drawing.name, "visible": False}
     style |= {"multiscale": True} if drawing.is_pyramid else {}
@@ -258,11 +259,7 @@ def new_layer(drawing: Drawing, image: Image) -> Layer:
     return layer
 
 
-def can_refill(layer: Layer, drawing: Drawing) -> bool:
-    return not (layer.multiscale or drawing.is_pyramid)
-
-
-def refill(layer: Layer, drawing: Drawing, image: Image) -> None:
+def _refill(layer: Layer, drawing: Drawing, image: Image) -> None:
     _replace_data(layer, drawing.data)
     follow(image, layer, drawing.to_image)
     for name in _RESTYLED:
@@ -272,8 +269,8 @@ def refill(layer: Layer, drawing: Drawing, image: Image) -> None:
         layer.features = drawing.style.get("features", {})
 
 
-def empty(layer: Layer) -> None:
-    """So that switching it on by hand shows nothing of the last result."""
+def _empty(layer: Layer) -> None:
+    """Blank a layer, so that switching it on by hand shows nothing of the last result."""
     if isinstance(layer, Labels):
         layer.features = {}
     if layer.multiscale:

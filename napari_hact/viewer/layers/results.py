@@ -19,152 +19,155 @@ from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.drawing import Drawing
 from napari_hact.viewer.layers.overlays import Overlays, Subject
-from napari_hact.viewer.state.review import Desk
-from napari_hact.viewer.worker import FILES, Runner, soon
+from napari_hact.viewer.state.review import ReviewState
+from napari_hact.viewer.worker import FILES, Runner, single_shot
 
 CORRECTABLE: dict[Correctable, drawing.Toggle] = {
     "nuclei": drawing.NUCLEI,
-    "regions": drawing.REGIONS,
+    "regions": drawing.SUPERPIXELS,
 }
 _HEATMAPS = drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.ATTENTION
-_DRAW = {"nuclei": drawing.nuclei, "regions": drawing.tissue_regions}
+_DRAW = {"nuclei": drawing.nuclei, "regions": drawing.superpixels}
 
-Canvases = dict[Correctable, tuple[Packed, Labels]]
-"""The place and the labels of each layer that can be painted on, as they were last kept."""
+StoredLabels = dict[Correctable, tuple[Packed, Labels]]
+"""The place and the labels of each layer that can be painted on, as last stored."""
 
 
 class _Part(NamedTuple):
+    """A piece of a result that is ready to be shown."""
+
     findings: Findings
     evidence_for: str | None
     drawings: list[Drawing]
-    canvases: Canvases
+    stored: StoredLabels
     is_last: bool
-    """Of its opinion."""
+    """Whether it completes its opinion."""
 
 
 class ResultLayers(QObject):
     changed = Signal()
 
-    def __init__(self, desk: Desk, overlays: Overlays) -> None:
+    def __init__(self, state: ReviewState, overlays: Overlays) -> None:
         super().__init__()
-        self._desk, self._overlays = desk, overlays
+        self._state, self._overlays = state, overlays
         self.runner = Runner(self, FILES)
         self.findings: Findings | None = None
         self.evidence_for: str | None = None
-        self._region: UUID | None = None
-        self._asked: tuple[Opinion, ...] = ()
+        self._roi_id: UUID | None = None
+        self._requested: tuple[Opinion, ...] = ()
         self.is_measured = False
         """Whether the findings' concepts are ready."""
         self._drawn: tuple[Findings, ...] = ()
-        self._canvases: Canvases = {}
-        self._paint_keeper = soon(self, self.keep_paint)
-        desk.opened.connect(self._follow_image)
-        desk.changed.connect(self._follow)
+        self._stored_labels: StoredLabels = {}
+        self._store_timer = single_shot(self, self.store_corrections)
+        state.opened.connect(self._follow_image)
+        state.changed.connect(self._follow)
         overlays.claimed.connect(self._on_claimed)
-        overlays.corrected.connect(self._paint_keeper.start)
-        self.runner.failed.connect(desk.failed)
+        overlays.corrected.connect(self._store_timer.start)
+        self.runner.failed.connect(state.failed)
 
     @property
     def is_displaced(self) -> bool:
-        """Whether the layers hold something else than the chosen region's result."""
-        region = self._desk.current
-        return bool(region and region.result) and self._overlays.owner is not self
+        """Whether the overlays hold something other than the chosen region's result."""
+        roi = self._state.current
+        return bool(roi and roi.result) and self._overlays.owner is not self
 
     def redraw(self) -> None:
-        self._asked = ()
+        self._requested = ()
         self._follow()
 
     def show_evidence(self, name: str) -> None:
         if self.findings:
             self.evidence_for = name
-            self._overlays.subject = Subject(self._desk.image, self.findings, name)
-            self._overlays.draw(self._desk.image, drawing.evidence(self.findings, name))
+            self._overlays.subject = Subject(self._state.image, self.findings, name)
+            self._overlays.draw(self._state.image, drawing.evidence(self.findings, name))
             self.changed.emit()
 
-    def keep_paint(self) -> None:
-        for kind, (place, before) in self._canvases.items():
+    def store_corrections(self) -> None:
+        """Store in the review whatever the user has painted on the nuclei or the superpixels."""
+        for kind, (place, before) in self._stored_labels.items():
             for layer in self._overlays.layers(CORRECTABLE[kind]):
-                region = self._desk.review.region(self._region)
-                if region and not layer.multiscale and not np.array_equal(layer.data, before):
-                    self._canvases[kind] = place, np.array(layer.data)
+                roi = self._state.review.region(self._roi_id)
+                if roi and not layer.multiscale and not np.array_equal(layer.data, before):
+                    self._stored_labels[kind] = place, np.array(layer.data)
                     painted = Correction(place=place, labels=pack({"labels": layer.data}))
-                    region = region.revised(corrections=region.corrections | {kind: painted})
-                    self._desk.update(self._desk.review.with_region(region))
+                    roi = roi.revised(corrections=roi.corrections | {kind: painted})
+                    self._state.update(self._state.review.with_region(roi))
 
     def _follow_image(self) -> None:
-        if self._desk.image is not None and self._overlays.owner in (self, None):
+        if self._state.image is not None and self._overlays.owner in (self, None):
             self._overlays.claim(None)
-            self._overlays.move_to(self._desk.image)
-            self._asked = ()
+            self._overlays.move_to(self._state.image)
+            self._requested = ()
 
     def _follow(self) -> None:
-        region = self._desk.current
-        opinions = region.result.opinions if region and region.result else ()
-        if not (opinions and self._asked and opinions[0] is self._asked[0]):
+        roi = self._state.current
+        opinions = roi.result.opinions if roi and roi.result else ()
+        if not (opinions and self._requested and opinions[0] is self._requested[0]):
             if opinions or self._overlays.owner is self:
                 self._overlays.claim(self if opinions else None)
-            self._asked = ()
-        is_due = len(opinions) > len(self._asked) and self._overlays.owner is self
-        if region and region.result and is_due:
-            self._region, self._asked = region.id, opinions
-            work = partial(_parts, region, region.result, self._drawn)
+            self._requested = ()
+        is_due = len(opinions) > len(self._requested) and self._overlays.owner is self
+        if roi and roi.result and is_due:
+            self._roi_id, self._requested = roi.id, opinions
+            work = partial(_parts, roi, roi.result, self._drawn)
             self.runner.start(work, self._show)
         self._hide_stale_evidence()
 
     def _hide_stale_evidence(self) -> None:
-        """The other layers stay, as they are what the user corrects."""
-        region = self._desk.current
-        is_stale = bool(region and self._desk.review.is_stale(region))
+        """Hide only the heatmaps of a stale result. The user corrects the other layers."""
+        roi = self._state.current
+        is_stale = bool(roi and self._state.review.is_stale(roi))
         if self._overlays.owner is self:
-            self._overlays.withhold(_HEATMAPS if is_stale else ())
+            self._overlays.hide_temporarily(_HEATMAPS if is_stale else ())
 
     def _show(self, part: _Part) -> None:
         self.findings, self.is_measured = part.findings, part.is_last
         if part.is_last:
             self._drawn = (*self._drawn, part.findings)
-        self._canvases |= part.canvases
+        self._stored_labels |= part.stored
         self.evidence_for = part.evidence_for or self.evidence_for
-        self._overlays.subject = Subject(self._desk.image, self.findings, self.evidence_for)
-        self._overlays.draw(self._desk.image, part.drawings)
+        self._overlays.subject = Subject(self._state.image, self.findings, self.evidence_for)
+        self._overlays.draw(self._state.image, part.drawings)
         self.changed.emit()
 
     def _on_claimed(self) -> None:
         self.runner.cancel()
-        self.findings, self.evidence_for, self._drawn, self._canvases = None, None, (), {}
+        self.findings, self.evidence_for, self._drawn, self._stored_labels = None, None, (), {}
         self.changed.emit()
 
 
 def _parts(
-    region: ReviewedRegion, result: Result, drawn: tuple[Findings, ...], _: Progress
+    roi: ReviewedRegion, result: Result, drawn: tuple[Findings, ...], _: Progress
 ) -> Iterator[_Part]:
-    """What each opinion adds, after those that are `drawn`. Its evidence goes ahead."""
-    had = drawn[-1] if drawn else Findings(unpack_place(result.place))
+    """Yield what each opinion adds after those that are `drawn`, with its evidence first."""
+    before = drawn[-1] if drawn else Findings(unpack_place(result.place))
     for opinion in result.opinions[len(drawn) :]:
-        now = result.extended(had, opinion)
+        now = result.extended(before, opinion)
         drawings: list[Drawing] = []
-        if now.graphs and now.graphs is not had.graphs:
+        if now.graphs and now.graphs is not before.graphs:
             for name in result.shown_unasked(opinion, now)[:1]:
                 yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)
             drawings += drawing.graphs(now.region, now.graphs)
-        if now.tiles and now.attention is not None and now.tiles is not had.tiles:
+        if now.tiles and now.attention is not None and now.tiles is not before.tiles:
             attention, graph = drawing.multiscale(now.region, now.tiles, now.attention)
             # A streamed biopsy has no other heatmap.
             is_shown = now.nuclei is None and bool(opinion.says.classes)
             drawings += [replace(attention, is_always_shown=is_shown), graph]
-        if now.normalised is not None and had.normalised is None:
+        if now.normalised is not None and before.normalised is None:
             drawings += drawing.normalised(now.region, now.normalised)
-        canvases: Canvases = {}
+        stored: StoredLabels = {}
         for kind in CORRECTABLE:
-            if (found := getattr(now, kind)) is not getattr(had, kind):
+            if (found := getattr(now, kind)) is not getattr(before, kind):
                 packed, place = result.place, now.region
-                if (painted := region.corrections.get(kind)) and region.revision != result.revision:
+                if (painted := roi.corrections.get(kind)) and roi.revision != result.revision:
                     packed, (place, labels) = painted.place, painted.painted()
                     found = Segmentation(labels, place.size_um)
-                canvases[kind] = packed, found.labels
-                (outlines,) = _DRAW[kind](place, found)
+                stored[kind] = packed, found.labels
+                (contours,) = _DRAW[kind](place, found)
                 features = {"index": 1 + np.arange(len(now.nuclei or ())), **now.concepts}
                 features |= now.nuclei.type_columns if now.nuclei else {}
-                style = outlines.style | ({"features": features} if kind == "nuclei" else {})
-                drawings.append(replace(outlines, style=style, is_correctable=True))
-        yield _Part(now, None, drawings, canvases, is_last=True)
-        had = now
+                style = contours.style | ({"features": features} if kind == "nuclei" else {})
+                drawings.append(replace(contours, style=style, is_correctable=True))
+        yield _Part(now, None, drawings, stored, is_last=True)
+        before = now

@@ -11,8 +11,8 @@ from napari_hact.analysis.colouring import HEAT_OPACITY, class_map, suspicion_ma
 from napari_hact.analysis.scan import Scan
 from napari_hact.images.grids import Floats
 from napari_hact.viewer.state.placement import follow, insert_above, on_move, placement
-from napari_hact.viewer.state.review import Desk
-from napari_hact.viewer.worker import soon
+from napari_hact.viewer.state.review import ReviewState
+from napari_hact.viewer.worker import single_shot
 
 NAME = "Scan"
 MAPS = {"Suspicion": suspicion_map, "Class": class_map}
@@ -20,15 +20,15 @@ _RANK = -1
 
 
 class ScanLayer(QObject):
-    def __init__(self, viewer: ViewerModel, desk: Desk) -> None:
+    def __init__(self, viewer: ViewerModel, state: ReviewState) -> None:
         super().__init__()
-        self._viewer, self._desk = viewer, desk
+        self._viewer, self._state = viewer, state
         self.layer: Image | None = None
         self._map: str | None = "Suspicion"
         self._is_visible = False
         self._shown: tuple[Scan | None, str | None] = None, None
-        self._shower = soon(self, self._show)
-        desk.changed.connect(self._shower.start)
+        self._show_timer = single_shot(self, self._show)
+        state.changed.connect(self._show_timer.start)
 
     def show_map(self, name: str | None) -> None:
         self._map = name
@@ -40,8 +40,8 @@ class ScanLayer(QObject):
             self.layer.visible = is_visible
 
     def _show(self) -> None:
-        image, layers = self._desk.image, self._viewer.layers
-        scan = self._desk.review.fresh_scan if self._desk.copy and self._map else None
+        image, layers = self._state.image, self._viewer.layers
+        scan = self._state.review.fresh_scan if self._state.is_open and self._map else None
         before, before_map = self._shown
         if scan is before and self._map == before_map:
             return
@@ -63,8 +63,8 @@ class ScanLayer(QObject):
             on_move(image, self._follow_image)
 
     def _follow_image(self, _: Any) -> None:
-        if self.layer is not None and self._desk.image is not None and self._shown[0]:
-            follow(self._desk.image, self.layer, _to_image(self._shown[0]))
+        if self.layer is not None and self._state.image is not None and self._shown[0]:
+            follow(self._state.image, self.layer, _to_image(self._shown[0]))
 
 
 def _to_image(scan: Scan) -> Floats:

@@ -1,4 +1,4 @@
-"""Each stage on its own, with its settings."""
+"""The Pipeline dock itself: a button for each stage, under that stage's settings."""
 
 from functools import partial
 from pathlib import Path
@@ -17,30 +17,33 @@ from napari_hact.viewer.layers.overlays import Subject
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
 from napari_hact.viewer.session import session_of
 from napari_hact.viewer.state.placement import RANK
-from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.activity import Activity
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
-from napari_hact.viewer.widgets.layouts import fill_with_column, share_a_tab
+from napari_hact.viewer.widgets.layouts import fill_with_column, tabify_when_docked
 from napari_hact.viewer.widgets.legends import TypeKey
 from napari_hact.viewer.worker import Runner
 
 _LABEL_WIDTH = 116
+_NOTICE = "Classify in Review uses your Labels layers, but the model's own settings."
 _DEFAULTS = {"nuclei": NucleiSettings(), "regions": RegionSettings(), "cells": CellGraphSettings()}
+# A setting's group and name, with its label, tooltip and step.
 _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
     ("nuclei", "threshold"): ("Threshold", "Lower finds fainter nuclei.", 0.05),
-    ("regions", "superpixel_um"): ("Superpixel (µm)", "The width of a region before merging.", 2),
+    ("regions", "superpixel_um"): ("Superpixel (µm)", "Its width before any are merged.", 2),
     ("regions", "compactness"): ("Compactness", "Higher gives squarer superpixels.", 5),
     ("regions", "merge_below"): ("Merge below", "Higher merges less similar neighbours.", 0.01),
-    ("regions", "max_area_um2"): ("Largest (µm²)", "Regions do not merge past this.", 1000),
+    ("regions", "max_area_um2"): ("Largest (µm²)", "Superpixels do not merge past this.", 1000),
     ("cells", "k"): ("Neighbours", "How many of its nearest nuclei each is joined to.", 1),
     ("cells", "max_length_um"): ("Max edge (µm)", "Nuclei further apart are not joined.", 2.5),
 }
+# A stage's group of settings, its button's text, and the overlays that it shows.
 _STAGES = {
     Stage.STAIN: ("stain", "Normalise stain", [drawing.NORMALISED]),
     Stage.NUCLEI: ("nuclei", "Find nuclei", [drawing.NUCLEI]),
-    Stage.REGIONS: ("regions", "Find tissue regions", [drawing.REGIONS]),
+    Stage.SUPERPIXELS: ("regions", "Find superpixels", [drawing.SUPERPIXELS]),
     Stage.GRAPHS: ("cells", "Build graphs", [drawing.CELL_GRAPH, drawing.TISSUE_GRAPH]),
 }
 
@@ -69,13 +72,13 @@ class PipelineDock(QWidget):
         self.reference.choose_btn.text = self.hover_net.choose_btn.text = "Choose…"
         self.key = TypeKey()
         self.own_nuclei = self._labels_choice("Nuclei from")
-        self.own_regions = self._labels_choice("Regions from")
-        self.numbers = {key: _number(key, *look) for key, look in _NUMBERS.items()}
+        self.own_superpixels = self._labels_choice("Superpixels from")
+        self.numbers = {key: _number(key, *texts) for key, texts in _NUMBERS.items()}
         self.buttons: dict[Stage, PushButton] = {}
         leading = {
             Stage.STAIN: [self.method, self.reference],
             Stage.NUCLEI: [self.own_nuclei, self.hover_net],
-            Stage.REGIONS: [self.own_regions],
+            Stage.SUPERPIXELS: [self.own_superpixels],
         }
         self._form = Container()
         self._form.margins = 0, 0, 0, 0
@@ -89,18 +92,17 @@ class PipelineDock(QWidget):
         # magicgui measures the labels in another font than napari's.
         for label in self._form.native.findChildren(QLabel):
             label.setMinimumWidth(_LABEL_WIDTH)
-        notice = text_label("color: gray;")
-        notice.setText("Classify in Review uses your Labels layers, but the model's own settings.")
+        notice = text_label("color: gray;", text=_NOTICE)
         outcome = self.activity, self.summary, self.key
         fill_with_column(self, self.picker, self._form.native, *outcome, self.device, notice)
 
-        share_a_tab(self)
+        tabify_when_docked(self)
         self._share_labels()
-        self.session.overlays.claimed.connect(self._forget)
-        self.picker.runner.failed.connect(self.activity.complain)
+        self.session.overlays.claimed.connect(self._on_overlays_claimed)
+        self.picker.runner.failed.connect(self.activity.show_error)
         self.session.overlays.changed.connect(self._list_labels)
         self.session.viewer.layers.events.inserted.connect(self._list_labels)
-        self.picker.changed.connect(self._withdraw)
+        self.picker.changed.connect(self._clear_overlays)
 
     def settings(self) -> dict[str, dict[str, Any]]:
         groups: dict[str, dict[str, Any]] = {"stain": {"method": self.method.value}}
@@ -110,17 +112,13 @@ class PipelineDock(QWidget):
 
     def run(self, stage: Stage, *_: Any) -> None:
         image, reference = self.picker.image, self.reference.line_edit.value.strip()
-        with self.activity.reporting():
+        with self.activity.showing_errors():
             self.picker.whole_extent()
             extent, maker = self.session.chosen_extent(image), self.session.stages_maker(image)
             self.session.overlays.claim(self)
             path = Path(reference) if reference else None
-            given = (
-                self.settings(),
-                path,
-                self.hover_net.line_edit.value.strip(),
-                self.session.device,
-            )
+            hover_net = self.hover_net.line_edit.value.strip()
+            given = self.settings(), path, hover_net, self.session.device
             work = partial(run_stage, stage, *given, lambda mpp: maker(extent.read(mpp)))
             self.runner.start(work, partial(self._show, image, stage))
 
@@ -130,17 +128,17 @@ class PipelineDock(QWidget):
                 self.session.overlays.set_shown(toggle, toggle in _STAGES[stage][2])
         self.session.overlays.draw(image, outcome.drawings)
         self.session.overlays.subject = Subject(image, outcome.findings)
-        say(self.summary, outcome.summary)
+        show_text(self.summary, outcome.summary)
         nuclei = outcome.findings.nuclei
         self.key.show_types(None if nuclei is None else nuclei.types)
 
-    def _withdraw(self) -> None:
+    def _clear_overlays(self) -> None:
         if self.session.overlays.owner is self:
             self.session.overlays.claim(None)
 
-    def _forget(self) -> None:
+    def _on_overlays_claimed(self) -> None:
         self.runner.cancel()
-        say(self.summary, "")
+        show_text(self.summary, "")
         self.key.hide()
 
     def _labels_choice(self, label: str) -> ComboBox:
@@ -154,15 +152,15 @@ class PipelineDock(QWidget):
 
     def _list_labels(self, _: Any = None) -> None:
         self.own_nuclei.reset_choices()
-        self.own_regions.reset_choices()
+        self.own_superpixels.reset_choices()
 
     def _share_labels(self) -> None:
         self.session.own_nuclei = self.own_nuclei.value or None
-        self.session.own_regions = self.own_regions.value or None
+        self.session.own_superpixels = self.own_superpixels.value or None
 
 
 def _number(key: tuple[str, str], label: str, tooltip: str, step: float) -> Any:
-    """A spin box with the default and the range of the setting itself."""
+    """Make a spin box with the default and the range of the setting itself."""
     group, field = key
     defaults = _DEFAULTS[group]
     schema = defaults.model_json_schema()["properties"][field]

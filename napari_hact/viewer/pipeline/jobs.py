@@ -1,4 +1,4 @@
-"""What the Pipeline dock has the worker do. Torch is imported there, off the main thread."""
+"""The Pipeline dock's job for the networks' thread. It imports torch only when it runs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Stage(IntEnum):
     STAIN = 1
     NUCLEI = 2
-    REGIONS = 3
+    SUPERPIXELS = 3
     GRAPHS = 4
 
 
@@ -63,20 +63,22 @@ def run_stage(
     region = stages.region
     drawings = drawing.normalised(region, stages.normalised(settings.stain).pixels.copy())
     facts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
-    nuclei = regions = hierarchy = None
+    nuclei = superpixels = hierarchy = None
     if stage in (Stage.NUCLEI, Stage.GRAPHS):
         nuclei = stages.nuclei(settings, network, progress)
         drawings += drawing.nuclei(region, nuclei) + drawing.types(region, nuclei)
         facts.append(counted(len(nuclei), "nucleus", "nuclei"))
-    if stage in (Stage.REGIONS, Stage.GRAPHS):
-        progress("Finding tissue regions", 0.8)
-        regions = stages.regions(settings)
-        drawings += drawing.tissue_regions(region, regions)
-        facts.append(counted(len(regions), "region"))
+    if stage in (Stage.SUPERPIXELS, Stage.GRAPHS):
+        progress("Finding superpixels", 0.8)
+        superpixels = stages.regions(settings)
+        drawings += drawing.superpixels(region, superpixels)
+        facts.append(counted(len(superpixels), "superpixel"))
     if stage is Stage.GRAPHS:
         progress("Building the graphs", 0.9)
         hierarchy = stages.hierarchy(settings, network)
         drawings += drawing.graphs(region, hierarchy)
         facts.append(counted(hierarchy.cells.edges.shape[1], "cell edge"))
         facts.append(counted(hierarchy.tissue.edges.shape[1], "tissue edge"))
-    yield Outcome(" · ".join(facts), drawings, Findings(region, None, nuclei, regions, hierarchy))
+    yield Outcome(
+        " · ".join(facts), drawings, Findings(region, None, nuclei, superpixels, hierarchy)
+    )

@@ -7,7 +7,7 @@ from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.drawing import EVIDENCE
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.controls import choice
 from napari_hact.viewer.widgets.legends import TypeKey
 
@@ -40,7 +40,7 @@ class ConceptPanel(QWidget):
         self._show()
 
     def _swap_with_evidence(self, index: int) -> None:
-        """The two have similar colours."""
+        """Hide the evidence while a measure is shown, because their colours are similar."""
         self._session.overlays.set_shown(EVIDENCE, index == 0)
 
     def _show(self) -> None:
@@ -52,17 +52,13 @@ class ConceptPanel(QWidget):
             self.words.hide()
             self.range.hide()
             return
-        nuclei, image = findings.nuclei, self._session.desk.image
+        nuclei, image = findings.nuclei, self._session.state.image
         evidence = findings.evidence.get(results.evidence_for or "")
-        say(
-            self.words,
-            decisive_nuclei_in_words(findings.concepts, evidence.nuclei) if evidence else "",
-        )
+        words = decisive_nuclei_in_words(findings.concepts, evidence.nuclei) if evidence else ""
+        show_text(self.words, words)
         name = self.measures.currentData()
-        say(
-            self.range,
-            "Types need a model with the full HoVer-Net." * (name == _TYPE and not nuclei.types),
-        )
+        lacks_types = name == _TYPE and not nuclei.types
+        show_text(self.range, "Types need a model with the full HoVer-Net." if lacks_types else "")
         if name != _TYPE:
             overlays.erase(drawing.TYPES)
         if name in (None, _TYPE):
@@ -71,8 +67,7 @@ class ConceptPanel(QWidget):
             self.key.show_types(nuclei.types)
             overlays.draw(image, drawing.types(findings.region, nuclei))
         elif name:
-            coloured, (low, high) = drawing.measure(
-                findings.region, nuclei, findings.concepts[name]
-            )
-            say(self.range, f"From {low:.3g} in purple to {high:.3g} in yellow.")
+            values = findings.concepts[name]
+            coloured, (low, high) = drawing.measure(findings.region, nuclei, values)
+            show_text(self.range, f"From {low:.3g} in purple to {high:.3g} in yellow.")
             overlays.draw(image, [coloured])

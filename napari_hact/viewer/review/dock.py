@@ -1,4 +1,4 @@
-"""One click from an image to a class, and the rest of a case's review."""
+"""The Review dock itself, which lays out its panels and connects them."""
 
 from pathlib import Path
 
@@ -7,19 +7,19 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_hact.exchange.outlines import is_outline_file
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
-from napari_hact.viewer.review.classify import ClassifyPanel, Verdict
+from napari_hact.viewer.review.classify import AnswerPanel, ClassifyPanel
 from napari_hact.viewer.review.details import ConceptPanel
-from napari_hact.viewer.review.evidence import EvidencePanel, Toggles
-from napari_hact.viewer.review.files import Drops, FileButtons, Reopening
+from napari_hact.viewer.review.evidence import EvidencePanel, TogglePanel
+from napari_hact.viewer.review.files import DropFilter, FileButtons, ReviewOpener
 from napari_hact.viewer.review.model_choice import ModelChoice
-from napari_hact.viewer.review.opinion import CorrectionTools, Diagnosis, Labelling
+from napari_hact.viewer.review.opinion import CorrectionTools, DiagnosisPanel, LabellingPanel
 from napari_hact.viewer.review.regions import OutlineTools, RegionList
 from napari_hact.viewer.review.scan import ScanPanel
-from napari_hact.viewer.review.worklist import Worklist
+from napari_hact.viewer.review.worklist import WorklistPanel
 from napari_hact.viewer.session import session_of
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
-from napari_hact.viewer.widgets.layouts import Pages, column, fill_with_column, share_a_tab
+from napari_hact.viewer.widgets.layouts import Pages, column, fill_with_column, tabify_when_docked
 
 
 class ReviewDock(QWidget):
@@ -30,18 +30,18 @@ class ReviewDock(QWidget):
         self.picker.form.insertRow(2, "Model", self.model)
         self.classifier = ClassifyPanel(session, self.picker, self.model)
         self.runner, self.activity = self.classifier.runner, self.classifier.activity
-        complain = self.activity.complain
-        self.outline = OutlineTools(session, complain)
-        self.regions, self.verdict = RegionList(session), Verdict(session.desk, self.model)
-        self.toggles, self.evidence = Toggles(session.overlays, self), EvidencePanel(session)
+        show_error = self.activity.show_error
+        self.outline = OutlineTools(session, show_error)
+        self.regions, self.answer = RegionList(session), AnswerPanel(session.state, self.model)
+        self.toggles, self.evidence = TogglePanel(session.overlays, self), EvidencePanel(session)
         self.concepts = ConceptPanel(session, self.classifier.explainer)
         self.device = DeviceChoice(session)
-        self.diagnosis, self.corrections = Diagnosis(session.desk), CorrectionTools(session)
-        self.labelling = Labelling(session, self.picker, self.diagnosis)
+        self.diagnosis, self.corrections = DiagnosisPanel(session.state), CorrectionTools(session)
+        self.labelling = LabellingPanel(session, self.picker, self.diagnosis)
         self.scan = ScanPanel(session, self.picker, self.model)
-        self.worklist = Worklist(session, self.picker, complain)
-        self.files = FileButtons(session, complain)
-        self.reopening = Reopening(session, self.picker, complain)
+        self.worklist = WorklistPanel(session, self.picker, show_error)
+        self.files = FileButtons(session, show_error)
+        self.review_opener = ReviewOpener(session, self.picker, show_error)
 
         self.pages = Pages(
             {
@@ -53,35 +53,35 @@ class ReviewDock(QWidget):
             }
         )
         content = QWidget()
-        upper = self.picker, self.outline, self.classifier, self.regions, self.verdict
+        upper = self.picker, self.outline, self.classifier, self.regions, self.answer
         fill_with_column(content, *upper, self.pages)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 2)
         layout.setSpacing(2)
         layout.addWidget(content, 1)
         layout.addWidget(self.files)
-        share_a_tab(self, self._take_back_the_layers)
+        tabify_when_docked(self, self._redraw_result)
 
-        self.drops = Drops(self, session.viewer, self.open)
-        for source in (self.model.loader, self.model.lister, self.picker.runner, session.desk):
-            source.failed.connect(complain)
+        self.drop_filter = DropFilter(self, session.viewer, self.open)
+        for source in (self.model.loader, self.model.lister, self.picker.runner, session.state):
+            source.failed.connect(show_error)
         self.model.described.connect(self.diagnosis.offer)
         session.model_trained.connect(self.model.choose_folder)
         self.classifier.scan_asked.connect(self._scan_instead)
-        self.runner.busy_changed.connect(self._leave_the_scan)
-        self.picker.changed.connect(self._take_up_image)
-        self._take_up_image()
+        self.runner.busy_changed.connect(self._leave_scan_tab)
+        self.picker.changed.connect(self._open_review)
+        self._open_review()
 
     def open(self, *paths: Path) -> None:
         """Open images, a saved review, outlines, or a folder as the worklist."""
-        self.activity.complain("")
+        self.activity.show_error("")
         images = []
         for path in paths:
             if path.is_dir():
                 self.pages.turn_to(self.worklist)
                 self.worklist.open_folder(path)
             elif path.suffix.lower() == REVIEW_SUFFIX:
-                self.reopening.open(path)
+                self.review_opener.open(path)
             elif is_outline_file(path):
                 self.outline.import_file(path)
             else:
@@ -89,13 +89,13 @@ class ReviewDock(QWidget):
         if images:
             self.picker.open(*images)
 
-    def _take_up_image(self) -> None:
+    def _open_review(self) -> None:
         for activity in (self.activity, self.scan.activity):
-            activity.complain("")
-        self.session.desk.open(self.picker.image)
+            activity.show_error("")
+        self.session.state.open(self.picker.image)
 
-    def _take_back_the_layers(self) -> None:
-        """From the Pipeline dock, unless it has yet to fill them."""
+    def _redraw_result(self) -> None:
+        """Replace what the Pipeline dock drew, unless it is still working."""
         if self.session.results.is_displaced and self.session.overlays.subject:
             self.session.results.redraw()
 
@@ -103,7 +103,7 @@ class ReviewDock(QWidget):
         self.pages.turn_to(self.scan)
         self.scan.start(is_whole=is_whole)
 
-    def _leave_the_scan(self, is_classifying: bool) -> None:
-        """Its map would lie under the evidence, in the same colours."""
+    def _leave_scan_tab(self, is_classifying: bool) -> None:
+        """Leave the Scan tab, whose map would lie under the evidence in the same colours."""
         if is_classifying and self.scan.isVisible():
             self.pages.turn_to(self.evidence.parentWidget())

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSignalBlocker, QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton, QWidget
 
@@ -12,17 +12,20 @@ from napari_hact.images.grids import RGB, Floats, pixel_size, resize
 from napari_hact.viewer.layers.drawing import ATTENTION, TOGGLES, Toggle
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.state.placement import fly_to
-from napari_hact.viewer.text import say, text_label
+from napari_hact.viewer.state.placement import zoom_to
+from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.controls import button, choice, shortcut
 from napari_hact.viewer.widgets.layouts import column, fill, row
 from napari_hact.viewer.widgets.legends import heat_ramp
 
 _THUMBNAIL_PIXELS = 48
 _CLOSE_UP_UM = 200.0
+_ATTENTION_LEGEND = (
+    "Attention is yellow where the model looked most. It does not show where tumour is."
+)
 
 
-class Toggles(QWidget):
+class TogglePanel(QWidget):
     def __init__(self, overlays: Overlays, dock: QWidget) -> None:
         super().__init__()
         self._overlays = overlays
@@ -33,7 +36,7 @@ class Toggles(QWidget):
         # In the order of the number keys, where 0 is last.
         ordered = sorted(TOGGLES, key=lambda toggle: int(toggle.key[-1]) or 10)
         for toggle in ordered:
-            box = self.boxes[toggle] = QCheckBox(toggle.name)
+            box = self.boxes[toggle] = QCheckBox(toggle.label or toggle.name)
             box.setToolTip(f"{toggle.tip} ({toggle.key})")
             box.toggled.connect(partial(overlays.set_shown, toggle))
             shortcut(dock, toggle.key, box.click)
@@ -51,13 +54,14 @@ class Toggles(QWidget):
 
     def _refresh(self) -> None:
         for toggle, box in self.boxes.items():
-            box.blockSignals(True)
             box.setEnabled(bool(self._overlays.layers(toggle)))
-            box.setChecked(self._overlays.is_shown(toggle))
-            box.blockSignals(False)
+            with QSignalBlocker(box):
+                box.setChecked(self._overlays.is_shown(toggle))
 
 
 class EvidencePanel(QWidget):
+    """The class that the heatmaps speak for, their legends, and the most decisive places."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._results = session, session.results
@@ -72,12 +76,9 @@ class EvidencePanel(QWidget):
             thumbnail.setIconSize(QSize(_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
             thumbnail.setStyleSheet("padding: 1px;")
             thumbnail.setToolTip(f"Decisive place {index + 1}. Click to go there.")
-            thumbnail.clicked.connect(partial(self._fly_to, index))
-        self.no_places, self.attention_legend = text_label(), text_label()
-        self.caveat = text_label()
-        self.attention_legend.setText(
-            "Attention is yellow where the model looked most. It does not show where tumour is."
-        )
+            thumbnail.clicked.connect(partial(self._zoom_to, index))
+        self.no_places, self.caveat = text_label(), text_label()
+        self.attention_legend = text_label(text=_ATTENTION_LEGEND)
         ramp = heat_ramp("From weaker to stronger evidence, within this region.")
         self._for_class = column(
             row(QLabel("For"), self.classes, QLabel(" weak"), ramp, QLabel("strong"), stretch=1),
@@ -92,11 +93,11 @@ class EvidencePanel(QWidget):
         fill(self, self.back, self._for_class, self.attention_legend)
         session.overlays.changed.connect(self._show_legend)
         self._results.changed.connect(self._show)
-        session.desk.changed.connect(self._show_way_back)
+        session.state.changed.connect(self._show_back_button)
         self._show()
         self._show_legend()
 
-    def _show_way_back(self) -> None:
+    def _show_back_button(self) -> None:
         self.back.setVisible(self._results.is_displaced)
 
     def _show_legend(self) -> None:
@@ -104,34 +105,33 @@ class EvidencePanel(QWidget):
 
     def _show(self) -> None:
         findings, name = self._results.findings, self._results.evidence_for
-        region = self._session.desk.current
-        self._show_way_back()
+        roi = self._session.state.current
+        self._show_back_button()
         self.classes.clear()
         self._for_class.setVisible(bool(findings and findings.evidence))
-        if not (findings and findings.evidence and region and region.result):
+        if not (findings and findings.evidence and roi and roi.result):
             return
-        opinion = region.result.opinions[0]
+        opinion = roi.result.opinions[0]
         for each, title in opinion.model.classes.items():
             if each in findings.evidence:
                 self.classes.addItem(title, each)
         self.classes.setCurrentIndex(self.classes.findData(name) if name else -1)
-        say(self.caveat, _caveat(opinion, name))
+        show_text(self.caveat, _caveat(opinion, name))
         self._places_um = findings.decisive_places(name) if name else []
         is_bare = name and not self._places_um
-        self.no_places.setText("No region speaks for this class." if is_bare else "")
+        self.no_places.setText("No superpixel speaks for this class." if is_bare else "")
         for index, thumbnail in enumerate(self.thumbnails):
             thumbnail.setVisible(index < len(self._places_um))
         for thumbnail, place in zip(self.thumbnails, self._places_um, strict=False):
             thumbnail.setIcon(_icon(findings.region.around(place, PLACE_UM)))
 
-    def _fly_to(self, index: int) -> None:
+    def _zoom_to(self, index: int) -> None:
         if (findings := self._results.findings) and index < len(self._places_um):
             region = findings.region
             corners_um = self._places_um[index] + [[-_CLOSE_UP_UM / 2], [_CLOSE_UP_UM / 2]]
             corners = corners_um / pixel_size(region.size_um, region.shape) + region.origin
-            fly_to(
-                self._session.viewer, self._session.desk.image, corners[:, ::-1].ravel().tolist()
-            )
+            bounds = corners[:, ::-1].ravel().tolist()
+            zoom_to(self._session.viewer, self._session.state.image, bounds)
 
 
 def _caveat(opinion: Opinion, name: str | None) -> str:
@@ -145,8 +145,7 @@ def _caveat(opinion: Opinion, name: str | None) -> str:
 
 
 def _icon(pixels: RGB) -> QIcon:
-    side = 2 * _THUMBNAIL_PIXELS
-    content = resize(pixels, (side, side)).tobytes()
-    return QIcon(
-        QPixmap.fromImage(QImage(content, side, side, 3 * side, QImage.Format.Format_RGB888).copy())
-    )
+    size = 2 * _THUMBNAIL_PIXELS
+    content = resize(pixels, (size, size)).tobytes()
+    image = QImage(content, size, size, 3 * size, QImage.Format.Format_RGB888)
+    return QIcon(QPixmap.fromImage(image.copy()))

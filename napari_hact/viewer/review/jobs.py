@@ -1,4 +1,4 @@
-"""What the Review dock has the networks' thread do. Torch is first imported there."""
+"""The Review dock's jobs for the networks' thread. They import torch only when they run."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from napari_hact.models.model import Model
 
 
-class Chosen(NamedTuple):
+class ChosenModel(NamedTuple):
     """A model, and how it is to be run."""
 
     name: str
@@ -54,9 +54,9 @@ def list_models() -> Iterator[dict[str, ModelCard]]:
 
 
 def classify(
-    chosen: Chosen,
+    chosen: ChosenModel,
     explainer: Explainer,
-    regions: Sequence[ReviewedRegion],
+    rois: Sequence[ReviewedRegion],
     whole: Extent,
     stages_for: Callable[[Region], Stages],
     progress: Progress,
@@ -71,18 +71,18 @@ def classify(
         if other := second_opinion(chosen.name, chosen._replace(question=None).loaded().card):
             yield chosen._replace(name=other).loaded()
 
-    for done, region in enumerate(regions):
-        share = part(progress, done / len(regions), (done + 1) / len(regions))
+    for done, roi in enumerate(rois):
+        share = part(progress, done / len(rois), (done + 1) / len(rois))
         try:
-            extent = whole.picture.extent(whole.pixel_size, region.outline)
-            for result in results(region, extent, models(), stages_for, share, explainer):
-                yield region, result
+            extent = whole.picture.extent(whole.pixel_size, roi.outline)
+            for result in results(roi, extent, models(), stages_for, share, explainer):
+                yield roi, result
         except InputError as error:
-            yield region, error
+            yield roi, error
         release_gaps_now_and_then()
 
 
-def scan(chosen: Chosen, extent: Extent, progress: Progress) -> Iterator[Scan]:
+def scan(chosen: ChosenModel, extent: Extent, progress: Progress) -> Iterator[Scan]:
     from napari_hact.batch.scanning import scan_steps
 
     return scan_steps(extent, chosen.loaded(), progress)

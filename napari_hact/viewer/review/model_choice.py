@@ -1,4 +1,4 @@
-"""Choosing a model, and reading about it."""
+"""Choosing and loading a model, and showing what its card says."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 class ModelChoice(QWidget):
     changed = Signal()
-    """Another model, or another question."""
+    """The user chose another model, or another question."""
     described = Signal(object)
-    """The chosen model's note."""
+    """It carries the chosen model's `ModelNote`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -39,38 +39,40 @@ class ModelChoice(QWidget):
         self.models = choice("The model that gives the class.")
         self.models.setPlaceholderText("Loading…")
         self.models.activated.connect(self._on_chosen)
-        self.info = button("Info", "The model's scores, training data and licence.", self._explain)
+        self.info = button(
+            "Info", "The model's scores, training data and licence.", self._show_info
+        )
         self.info.setEnabled(False)
         self.questions = choice("Ask the whole tree, or just one of its questions.")
         self.questions.activated.connect(self.changed)
-        self.questions.currentIndexChanged.connect(self._take_note)
+        self.questions.currentIndexChanged.connect(self._update_note)
         self.questions.hide()
         fill(self, row(self.models, self.info), self.questions)
         self.lister.start(lambda _: jobs.list_models(), self._list)
         self._load(*BUNDLED_MODELS)
-        session.device_changed.connect(self._move)
+        session.device_changed.connect(self._on_device_changed)
 
     @property
     def question(self) -> int | None:
         return self.questions.currentData()
 
     @property
-    def chosen(self) -> jobs.Chosen:
-        return jobs.Chosen(self.name, self.question, self._session.device)
+    def chosen(self) -> jobs.ChosenModel:
+        return jobs.ChosenModel(self.name, self.question, self._session.device)
 
     def choose_folder(self, folder: str) -> None:
         self._load(*(name for name in BUNDLED_MODELS if name not in self._loaded), folder)
 
     def _load(self, *names: str) -> None:
         device = self._session.device
-        self.loader.start(lambda _: jobs.load(names, device), self._hold)
+        self.loader.start(lambda _: jobs.load(names, device), self._on_loaded)
 
-    def _move(self) -> None:
-        """Let go of the networks on the last device."""
+    def _on_device_changed(self) -> None:
+        """Free the networks on the old device, and load them on the new one."""
         self._loaded = {}
         self._load(*BUNDLED_MODELS)
 
-    def _hold(self, loaded: tuple[str, Model]) -> None:
+    def _on_loaded(self, loaded: tuple[str, Model]) -> None:
         name, model = loaded
         self._loaded = {key: each for key, each in self._loaded.items() if key in BUNDLED_MODELS}
         self._loaded[name] = model
@@ -84,9 +86,8 @@ class ModelChoice(QWidget):
         self.models.clear()
         for name, card in self._cards.items():
             folder = Path(name).name
-            self.models.addItem(
-                card.title if folder == card.name else f"{folder}: {card.title}", name
-            )
+            title = card.title if folder == card.name else f"{folder}: {card.title}"
+            self.models.addItem(title, name)
         self.models.addItem("From a folder…")
         self._describe()
 
@@ -110,14 +111,14 @@ class ModelChoice(QWidget):
         for number, question in enumerate(card.questions, start=1):
             self.questions.addItem(question.title, number)
         self.questions.setVisible(bool(card.questions))
-        self._take_note()
+        self._update_note()
 
-    def _take_note(self) -> None:
+    def _update_note(self) -> None:
         card = self._cards[self.name]
         self.note = ModelNote.of(card.asking(self.question - 1) if self.question else card)
         self.described.emit(self.note)
 
-    def _explain(self) -> None:
+    def _show_info(self) -> None:
         box = QMessageBox(self)
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         box.setWindowTitle("About the model")

@@ -3,7 +3,7 @@
 from functools import partial
 
 import shapely
-from qtpy.QtCore import QEvent
+from qtpy.QtCore import QEvent, QSignalBlocker
 from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
 
 from napari_hact.analysis.colouring import NOT_JUDGED, class_key, colour_of
@@ -13,8 +13,8 @@ from napari_hact.viewer.layers.scan import MAPS
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.state.placement import fly_to
-from napari_hact.viewer.text import plain_tip, say, text_label
+from napari_hact.viewer.state.placement import zoom_to
+from napari_hact.viewer.text import plain_tip, show_text, text_label
 from napari_hact.viewer.widgets.activity import Activity
 from napari_hact.viewer.widgets.controls import button, choice, short_list
 from napari_hact.viewer.widgets.image_picker import ImagePicker
@@ -26,7 +26,8 @@ from napari_hact.viewer.worker import Runner
 class ScanPanel(QWidget):
     def __init__(self, session: Session, picker: ImagePicker, model: ModelChoice) -> None:
         super().__init__()
-        self._session, self._desk, self._picker, self._model = session, session.desk, picker, model
+        self._session, self._state = session, session.state
+        self._picker, self._model = picker, model
         self._scan: Scan | None = None
         self._top: list[Window] = []
         self.runner = Runner(self)
@@ -37,70 +38,64 @@ class ScanPanel(QWidget):
         self.part = button(
             "", "Scan only within the chosen region.", partial(self.start, is_whole=False)
         )
-        self._starters = row(self.whole, self.part)
+        self._start_buttons = row(self.whole, self.part)
         self.summary, self.classes = text_label(), QLabel()
         self.classes.setWordWrap(True)
         self.maps = choice("What the map on the slide shows.")
         for name in MAPS:
             self.maps.addItem(f"{name} map", name)
         self.maps.addItem("No map")
-        self._ramp = row(
-            QLabel("low"),
-            heat_ramp("From the mildest class to the worst."),
-            QLabel("high"),
-            stretch=1,
-        )
+        ramp = heat_ramp("From the mildest class to the worst.")
+        self._ramp = row(QLabel("low"), ramp, QLabel("high"), stretch=1)
         self.top = short_list("The places to look at first. Click one to go there.", 3)
-        self.keep = button("Make it a region", "Add the chosen place to the regions.", self._keep)
-        self._findings = column(row(self.maps, self._ramp, self.keep), self.classes, self.top)
-        fill(self, self._starters, self.activity, self.summary, self._findings)
+        self.add = button("Make it a region", "Add the chosen place to the regions.", self._add)
+        self._results = column(row(self.maps, self._ramp, self.add), self.classes, self.top)
+        fill(self, self._start_buttons, self.activity, self.summary, self._results)
 
         self.maps.currentIndexChanged.connect(self._show_map)
         self.top.currentRowChanged.connect(self._go_to)
         self.top.itemClicked.connect(lambda _: self._go_to(self.top.currentRow()))
         self.runner.busy_changed.connect(self._on_busy)
-        self._desk.changed.connect(self._show)
+        self._state.changed.connect(self._show)
         model.described.connect(self._show)
-        for source in (self._desk.opened, picker.changed):
+        for source in (self._state.opened, picker.changed):
             source.connect(self.runner.cancel)
         self._show()
 
     def start(self, *, is_whole: bool) -> None:
-        with self.activity.reporting():
+        with self.activity.showing_errors():
             extent = self._picker.whole_extent()
             if not is_whole:
                 self._session.outlines.finish()
-                extent = self._session.chosen_extent(self._desk.image)
-            self.runner.start(partial(jobs.scan, self._model.chosen, extent), self._take)
+                extent = self._session.chosen_extent(self._state.image)
+            self.runner.start(partial(jobs.scan, self._model.chosen, extent), self._on_progress)
 
     def showEvent(self, _: QEvent) -> None:
         self._session.scan.set_visible(True)
 
     def hideEvent(self, _: QEvent) -> None:
-        """The map would cover the tissue and the evidence that the other tabs are about."""
+        """Hide the map, which would cover the tissue and the evidence in the other tabs."""
         if self.isHidden():
             self._session.scan.set_visible(False)
 
-    def _take(self, scan: Scan) -> None:
+    def _on_progress(self, scan: Scan) -> None:
         # The scan's own journal covers a crash, so the review is not written for each window.
-        review = self._desk.review.model_copy(update={"scan": scan})
-        self._desk.update(review, write=scan.is_complete or len(scan.windows) % 30 == 0)
+        review = self._state.review.model_copy(update={"scan": scan})
+        self._state.update(review, write=scan.is_complete or len(scan.windows) % 30 == 0)
 
     def _on_busy(self, busy: bool) -> None:
-        self._starters.setHidden(busy)
-        self._desk.write_soon()
+        self._start_buttons.setHidden(busy)
+        self._state.write_soon()
 
     def _show(self) -> None:
-        desk = self._desk
-        scan, region = desk.review.fresh_scan if desk.copy else None, desk.current
-        is_whole = bool(scan and scan.box.shape == desk.review.slide.shape)
+        state = self._state
+        scan, roi = state.review.fresh_scan if state.is_open else None, state.current
+        is_whole = bool(scan and scan.box.shape == state.review.slide.shape)
         verb = "Resume scan of" if scan and not scan.is_complete else "Scan"
         self.whole.setText(f"{verb if is_whole else 'Scan'} the slide")
-        self.part.setText(
-            f"{'Scan' if is_whole else verb} region {region.number if region else ''}"
-        )
-        self.part.setVisible(bool(region and region.strokes))
-        self._findings.setVisible(bool(scan and scan.windows))
+        self.part.setText(f"{'Scan' if is_whole else verb} region {roi.number if roi else ''}")
+        self.part.setVisible(bool(roi and roi.strokes))
+        self._results.setVisible(bool(scan and scan.windows))
         if scan:
             is_other = scan.model.differs_from(self._model.note)
             self.summary.setText(f"From {scan.model.title}. " * is_other + scan.summary())
@@ -114,17 +109,16 @@ class ScanPanel(QWidget):
         chosen = self._top[self.top.currentRow()] if self.top.currentRow() >= 0 else None
         listing = scan.listing()
         self._top = [window for _, window in listing]
-        self.top.blockSignals(True)
-        self.top.clear()
-        for caption, window in listing:
-            colour = colour_of(window, scan.model)
-            item = QListWidgetItem(swatch(colour), f"{caption}: {scan.wording(window)}")
-            item.setToolTip(plain_tip(window.message))
-            self.top.addItem(item)
-        self.top.setCurrentRow(self._top.index(chosen) if chosen in self._top else -1)
-        self.top.blockSignals(False)
+        with QSignalBlocker(self.top):
+            self.top.clear()
+            for caption, window in listing:
+                colour = colour_of(window, scan.model)
+                item = QListWidgetItem(swatch(colour), f"{caption}: {scan.wording(window)}")
+                item.setToolTip(plain_tip(window.message))
+                self.top.addItem(item)
+            self.top.setCurrentRow(self._top.index(chosen) if chosen in self._top else -1)
         self.top.setVisible(bool(self._top))
-        self.keep.setEnabled(self.top.currentRow() >= 0)
+        self.add.setEnabled(self.top.currentRow() >= 0)
         self.maps.model().item(0).setEnabled(bool(scan.weights))
         if not scan.weights and self.maps.currentIndex() == 0:
             self.maps.setCurrentIndex(1)
@@ -138,19 +132,18 @@ class ScanPanel(QWidget):
             key = colour_key(class_key(self._scan.model)) + ". A paler class is only a leaning."
         elif self._scan and name and self._scan.unjudged_windows():
             key = colour_key({"Not judged": NOT_JUDGED})
-        say(self.classes, key)
+        show_text(self.classes, key)
 
     def _go_to(self, index: int) -> None:
         if self._scan and 0 <= index < len(self._top):
-            self.keep.setEnabled(True)
-            around = shapely.box(*(box := self._scan.box_of(self._top[index]))).buffer(
-                box.shape[0] / 4
-            )
-            fly_to(self._session.viewer, self._desk.image, around.bounds)
+            self.add.setEnabled(True)
+            box = self._scan.box_of(self._top[index])
+            around = shapely.box(*box).buffer(box.shape[0] / 4)
+            zoom_to(self._session.viewer, self._state.image, around.bounds)
 
-    def _keep(self) -> None:
+    def _add(self) -> None:
         if self._scan and (index := self.top.currentRow()) >= 0:
             left, top, right, bottom = self._scan.box_of(self._top[index])
             corners = (left, top), (right, top), (right, bottom), (left, bottom)
-            with self.activity.reporting():
-                self._desk.add([("From the scan", (Stroke(kind="rectangle", corners=corners),))])
+            with self.activity.showing_errors():
+                self._state.add([("From the scan", (Stroke(kind="rectangle", corners=corners),))])

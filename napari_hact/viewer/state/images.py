@@ -1,8 +1,7 @@
 """Reading an image layer's pixels and pixel size, in a form that a worker thread can use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.images.grids import Floats
 from napari_hact.images.picture import Extent, Picture, PixelSize
 from napari_hact.images.planes import Plane, plane_at
 from napari_hact.images.reading import (
@@ -29,24 +27,12 @@ from napari_hact.viewer.state.placement import grid_to_image, to_world
 from napari_hact.viewer.state.reader import NOTE, PICTURE, PIXEL_SIZE_FROM_FILE, SOURCE
 
 TYPED_MPP = "napari-hact µm per pixel"
-
-
-@dataclass(frozen=True, eq=False)
-class LabelsSource:
-    labels: NDArray[Any]
-    from_image: Floats
-
-    def over(self, region: Region) -> NDArray[Any]:
-        shape = region.pixels.shape[:2]
-        matrix = self.from_image @ grid_to_image(region, shape)
-        return ndimage.affine_transform(
-            self.labels, matrix, output_shape=shape, order=0, mode="grid-constant"
-        )
+NO_IMAGE = "Open an H&E image first."
 
 
 def picture_of(viewer: ViewerModel, image: Image | None) -> Picture:
     if image is None:
-        raise InputError("Open an H&E image first.")
+        raise InputError(NO_IMAGE)
     levels = _planes(viewer, image)
     picture: Picture | None = image.metadata.get(PICTURE)
     if picture and picture.pixels is levels[0]:
@@ -64,9 +50,21 @@ def extent_of(viewer: ViewerModel, image: Image | None, outline: BaseGeometry | 
     return picture.extent(pixel_size, outline)
 
 
-def labels_snapshot(viewer: ViewerModel, layer: Labels, image: Image) -> LabelsSource:
+def labels_snapshot(
+    viewer: ViewerModel, layer: Labels, image: Image
+) -> Callable[[Region], NDArray[Any]]:
+    """Copy a Labels layer, and return a function that resamples the copy onto a region."""
+    labels = np.array(_planes(viewer, layer)[0])
     from_image = np.linalg.inv(to_world(layer)) @ to_world(image)
-    return LabelsSource(np.array(_planes(viewer, layer)[0]), from_image)
+
+    def resampled(region: Region) -> NDArray[Any]:
+        shape = region.pixels.shape[:2]
+        matrix = from_image @ grid_to_image(region, shape)
+        return ndimage.affine_transform(
+            labels, matrix, output_shape=shape, order=0, mode="grid-constant"
+        )
+
+    return resampled
 
 
 def path_of(image: Image) -> str | None:
@@ -106,7 +104,7 @@ def layer_pixel_size(image: Image) -> PixelSize | None:
 
 
 def set_typed_mpp(image: Image, mpp: float | None) -> None:
-    """A layer that was opened here also gets that scale, for the scale bar."""
+    """Store the user's pixel size. A layer that we opened is also rescaled, for the scale bar."""
     image.metadata[TYPED_MPP] = mpp
     if PICTURE in image.metadata:
         size = _own_size(image)
@@ -114,7 +112,7 @@ def set_typed_mpp(image: Image, mpp: float | None) -> None:
 
 
 def share_units(images: Sequence[Image], *, in_um: bool) -> None:
-    """napari warns of mixed units, even in hidden layers. Only those opened here are changed."""
+    """Give the layers that we opened one unit, as napari warns of mixed ones, even if hidden."""
     for image in images:
         is_ours = SOURCE in image.metadata and np.allclose(image.scale, _own_size(image) or 1)
         if is_ours and image.units[-1].is_compatible_with("µm") != in_um:
@@ -122,10 +120,10 @@ def share_units(images: Sequence[Image], *, in_um: bool) -> None:
 
 
 def plane_of(viewer: ViewerModel, image: Image | None) -> Plane | None:
-    """The plane on show, if it is a stack."""
+    """Return the plane that is displayed, if the image is a stack."""
     if image is None or image.ndim == 2:
         return None
-    place, path, axes = _place(viewer, image), _file_of(image), ""
+    place, path, axes = _plane_index(viewer, image), _file_of(image), ""
     with suppress(InputError):  # A format that only napari reads.
         axes = read_stack_axes(path) if path else ""
     return plane_at(place, axes if len(axes) == len(place) else image.axis_labels[:-2])
@@ -137,34 +135,33 @@ def _own_size(image: Image) -> PixelSize | None:
 
 
 def _is_unsized(image: Image) -> bool:
-    """Whether it was opened here without a pixel size. Any unit is then another image's."""
+    """Say whether we opened it without a pixel size. Any unit then comes from `share_units`."""
     return SOURCE in image.metadata and not _own_size(image) and np.allclose(image.scale, 1)
 
 
-def _place(viewer: ViewerModel, layer: Layer) -> list[int]:
+def _plane_index(viewer: ViewerModel, layer: Layer) -> list[int]:
     place = np.round(layer.world_to_data(viewer.dims.point)[:-2]).astype(int)
     return place.clip(0, np.subtract(layer.level_shapes[0][: len(place)], 1)).tolist()
 
 
 def _planes(viewer: ViewerModel, layer: Layer) -> list[Any]:
-    """The plane on show at each level. Lazy data stays unread."""
+    """Return the displayed plane at each pyramid level. Lazy data stays unread."""
     levels = list(layer.data) if layer.multiscale else [layer.data]
     if layer.ndim == 2:
         return levels
-    place = _place(viewer, layer)
+    place = _plane_index(viewer, layer)
     leading = levels[0].shape[: len(place)]
     return [each[tuple(place)] for each in levels if each.shape[: len(place)] == leading]
 
 
 def _file_of(image: Image) -> Path | None:
-    opened_by_napari = image.source.path and image.source.reader_plugin in ("napari", None)
-    return (
-        Path(image.source.path) if opened_by_napari and Path(image.source.path).is_file() else None
-    )
+    """Return the layer's file, if napari's built-in reader opened it."""
+    path, reader = image.source.path, image.source.reader_plugin
+    return Path(path) if path and reader in ("napari", None) and Path(path).is_file() else None
 
 
 def _misread_file(image: Image) -> Path | None:
-    """napari's own reader shows CMYK as RGBA, and planar or palette files as grey."""
+    """Return the file if napari misreads it: CMYK as RGBA, or a planar or palette file as grey."""
     path = _file_of(image)
     try:
         return path if path and not is_plain_colour(path) else None

@@ -11,11 +11,11 @@ from napari_hact.images.grids import Floats, pixel_size
 from napari_hact.images.region import Region
 
 RANK = "napari-hact rank"
-"""Marks the layers that the plugin has drawn on an image."""
+"""The metadata key that marks the plugin's own layers. A higher rank lies on top."""
 
 
 def to_world(layer: Layer) -> Floats:
-    """The 3x3 matrix from a layer's (row, column) to world coordinates."""
+    """Return the 3x3 matrix from a layer's (row, column) to world coordinates."""
     leading = (0,) * (layer.ndim - 2)
     origin, down, across = (
         np.array(layer.data_to_world((*leading, *point))[-2:]) for point in ((0, 0), (1, 0), (0, 1))
@@ -24,7 +24,7 @@ def to_world(layer: Layer) -> Floats:
 
 
 def to_canvas(viewer: ViewerModel, layer: Layer) -> Floats | None:
-    """From a layer's data to the canvas's pixels. None unless the canvas is one flat view of it."""
+    """Return the matrix from a layer's data to screen pixels, or None in a 3D or grid view."""
     camera, dims = viewer.scene.camera, viewer.dims
     axes = [axis - (dims.ndim - 2) for axis in dims.displayed]
     if viewer.canvas.grid.enabled or sorted(axes) != [0, 1]:
@@ -46,14 +46,14 @@ def transformed(matrix: Floats, points: Floats) -> Floats:
 
 
 def micrometres_to_image(region: Region) -> Floats:
-    """From a region's micrometres to its image's data coordinates, which are pixel centres."""
+    """Return the matrix from a region's µm to its image's coordinates, which are pixel centres."""
     matrix = np.diag([*1 / pixel_size(region.size_um, region.shape), 1])
     matrix[:2, 2] = np.subtract(region.origin, 0.5)
     return matrix
 
 
 def grid_to_image(region: Region, shape: tuple[int, ...]) -> Floats:
-    """From the pixels of a map that spans the region to its image's data coordinates."""
+    """Return the matrix from a map that spans the region to its image's coordinates."""
     step = pixel_size(region.size_um, shape)
     matrix = np.diag([*step, 1])
     matrix[:2, 2] = step / 2
@@ -61,7 +61,7 @@ def grid_to_image(region: Region, shape: tuple[int, ...]) -> Floats:
 
 
 def placement(image: Layer, to_image: Floats) -> dict[str, Any]:
-    """The layer properties of an overlay. Only a turned or mirrored image needs the affine."""
+    """Return the properties that put a layer on the image. The affine only turns or mirrors."""
     matrix = to_world(image) @ to_image
     scale = np.linalg.norm(matrix[:2, :2], axis=0)
     affine = np.eye(3)
@@ -71,6 +71,7 @@ def placement(image: Layer, to_image: Floats) -> dict[str, Any]:
 
 
 def follow(image: Layer, layer: Layer, to_image: Floats) -> None:
+    """Move a layer to where its image now lies."""
     for name, value in placement(image, to_image).items():
         now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
         if not np.array_equal(now, value):
@@ -98,7 +99,7 @@ def insert_above(viewer: ViewerModel, image: Layer, layer: Layer, rank: int) -> 
         layers._activate_on_insert = True
 
 
-def fly_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: float = 0.8) -> None:
+def zoom_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: float = 0.8) -> None:
     """Fill most of the canvas with the left, top, right and bottom given in the image's pixels."""
     left, top, right, bottom = bounds
     corners = np.array([(top, left), (top, right), (bottom, left), (bottom, right)]) - 0.5
@@ -109,5 +110,5 @@ def fly_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: fl
 
 
 def pixel_at(image: Layer, world: Sequence[float]) -> Floats:
-    """The (x, y) pixels of the image at a place in the world."""
+    """Return the image's (x, y) pixel at a position in world coordinates."""
     return transformed(np.linalg.inv(to_world(image)), np.array(world[-2:]))[::-1] + 0.5

@@ -18,6 +18,7 @@ from napari_hact.runtime.errors import InputError
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+# Keys of an image layer's metadata.
 NOTE = "napari-hact note"
 SOURCE = "napari-hact source"
 PICTURE = "napari-hact picture"
@@ -31,13 +32,13 @@ _LARGEST_TEXTURE = 8192
 
 
 def reader_for(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """napari's hook. What has a scanner's ending is opened, or else the reason is given."""
+    """This is napari's reader hook. It accepts any file with a slide scanner's suffix."""
     is_ours = isinstance(path, str) and path.lower().endswith(SCANNER_SUFFIXES)
     return _read_for_napari if is_ours else None
 
 
 def scene_layers(path: Path) -> Iterator[LayerData]:
-    """A layer for each scene. The first comes last, and so lies on top."""
+    """Yield a layer for each scene. The first comes last, so that it lies on top."""
     for scene in range(len(read_scene_titles(path)), 0, -1):
         yield image_layer(path, scene)
 
@@ -46,7 +47,7 @@ def image_layer(path: Path, scene: int | None = None) -> LayerData:
     picture, titles = read_picture(path, scene), read_scene_titles(path)
     is_pyramid = is_slide(path) or max(picture.shape) > _LARGEST_TEXTURE
     levels = _levels(picture, path) if is_pyramid else [picture.pixels]
-    picture.fingerprint  # noqa: B018  Here, and not later in the main thread.
+    picture.fingerprint  # noqa: B018  Compute it here, and not later in the main thread.
     metadata = {SOURCE: str(path.resolve()), PICTURE: picture}
     name = path.stem
     if scene and titles[1:]:
@@ -79,7 +80,7 @@ def _read_for_napari(path: str) -> list[LayerData]:
 
 
 def _levels(picture: Picture, path: Path) -> list[Any]:
-    """napari reads the last level whole at every change, so smaller ones are added in memory."""
+    """Add smaller pyramid levels, because napari reads the last one whole at every change."""
     levels = [picture.pixels, *picture.coarser]
     if prod(levels[-1].shape[:2]) > MAX_PIXELS:
         raise InputError(

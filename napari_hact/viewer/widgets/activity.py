@@ -9,22 +9,22 @@ from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.progress import time_left
-from napari_hact.viewer.text import AMBER, say, text_label
+from napari_hact.viewer.text import AMBER, show_text, text_label
 from napari_hact.viewer.widgets.controls import button
 from napari_hact.viewer.widgets.layouts import fill, row
-from napari_hact.viewer.worker import Runner, soon
+from napari_hact.viewer.worker import Runner, single_shot
 
 _PROGRESS_MILLISECONDS = 1000
 
 
 @contextmanager
-def reporting(complain: Callable[[str], None]) -> Iterator[None]:
-    """Show why an action failed, and no earlier complaint if it did not."""
-    complain("")
+def showing_errors(show_error: Callable[[str], None]) -> Iterator[None]:
+    """Clear the last error, and show a new one if the block fails."""
+    show_error("")
     try:
         yield
     except (HactError, OSError) as error:
-        complain(describe(error))
+        show_error(describe(error))
 
 
 class Activity(QWidget):
@@ -36,46 +36,46 @@ class Activity(QWidget):
         super().__init__()
         self.bar = QProgressBar()
         self.cancel = button("Cancel", "Stop the work in progress.", runner.cancel)
-        self.problem = text_label(f"color: {AMBER};")
+        self.error = text_label(f"color: {AMBER};")
         self._latest, self._started = ("", 0.0), 0.0
-        self._painter = soon(self, self._paint_progress, _PROGRESS_MILLISECONDS)
+        self._bar_timer = single_shot(self, self._update_bar, _PROGRESS_MILLISECONDS)
         self._running = row(self.bar, self.cancel)
-        fill(self, self._running, self.problem)
+        fill(self, self._running, self.error)
         runner.progressed.connect(self._show_progress)
         runner.busy_changed.connect(self._show_busy)
-        runner.failed.connect(self.complain)
+        runner.failed.connect(self.show_error)
         self._running.hide()
-        self.complain("")
+        self.show_error("")
 
-    def complain(self, message: str) -> None:
-        say(self.problem, message)
+    def show_error(self, message: str) -> None:
+        show_text(self.error, message)
         if not message:
             self.cleared.emit()
 
-    def complain_also(self, message: str) -> None:
-        """Beside the first complaint and the one before."""
-        earlier = self.problem.text().splitlines()
-        self.complain("\n".join([*earlier[:1], *earlier[1:][-1:], message]))
+    def add_error(self, message: str) -> None:
+        """Show one more error, and keep only the first and the latest of the earlier ones."""
+        earlier = self.error.text().splitlines()
+        self.show_error("\n".join([*earlier[:1], *earlier[1:][-1:], message]))
 
-    def reporting(self) -> AbstractContextManager[None]:
-        return reporting(self.complain)
+    def showing_errors(self) -> AbstractContextManager[None]:
+        return showing_errors(self.show_error)
 
     def _show_busy(self, busy: bool) -> None:
         self._running.setVisible(busy)
         if busy:
-            self.complain("")
+            self.show_error("")
             self._latest, self._started = ("Working", 0.0), time.monotonic()
-            self._paint_progress()
+            self._update_bar()
 
     def _show_progress(self, stage: str, fraction: float) -> None:
-        """Each repaint takes time from the work, most of all without a graphics card."""
+        """Update the bar only now and then, as redrawing it takes time from the work."""
         self._latest = stage, fraction
         if fraction == 0:  # What came before, such as waiting, says nothing of the pace.
             self._started = time.monotonic()
-        if not self._painter.isActive():
-            self._painter.start()
+        if not self._bar_timer.isActive():
+            self._bar_timer.start()
 
-    def _paint_progress(self) -> None:
+    def _update_bar(self) -> None:
         stage, fraction = self._latest
         left = time_left(time.monotonic() - self._started, fraction)
         self.bar.setFormat(f"{stage}, {left}" if left else f"{stage}…")

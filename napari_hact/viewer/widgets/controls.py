@@ -71,6 +71,7 @@ def confirmed(owner: QWidget, question: str) -> bool:
 
 
 def typed_choice(tip: str, placeholder: str) -> QComboBox:
+    """Make a drop-down list that also takes typed text."""
     made = choice(tip)
     made.setEditable(True)
     made.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
@@ -80,15 +81,15 @@ def typed_choice(tip: str, placeholder: str) -> QComboBox:
     return made
 
 
-class _SteadyChoice(QComboBox):
+class _WheellessComboBox(QComboBox):
     def wheelEvent(self, event: QWheelEvent) -> None:
         """Scrolling the dock must not change a diagnosis or the model on the way."""
         event.ignore()
 
 
 def choice(tip: str) -> QComboBox:
-    """A drop-down list that a long entry cannot widen."""
-    made = _SteadyChoice()
+    """Make a drop-down list that a long entry cannot widen."""
+    made = _WheellessComboBox()
     made.setToolTip(tip)
     made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     return made
@@ -101,7 +102,7 @@ def ask_to_open(owner: QWidget, title: str, suffixes: Sequence[str]) -> Path | N
 
 
 def ask_to_save(owner: QWidget, title: str, suggestion: Path) -> Path | None:
-    """The name always gets the suggestion's ending, so no slide is ever overwritten."""
+    """Ask for a name, and give it the suggestion's suffix so that no slide is overwritten."""
     suffix = suggestion.suffix
     name, _ = QFileDialog.getSaveFileName(owner, title, str(suggestion), f"{title} (*{suffix})")
     if not name or Path(name).suffix.lower() == suffix:
@@ -111,7 +112,7 @@ def ask_to_save(owner: QWidget, title: str, suggestion: Path) -> Path | None:
 
 
 def shortcut(owner: QWidget, key: str, action: Callable[[], object]) -> None:
-    """It works while `owner` is on show. Otherwise the key is napari's again."""
+    """Bind a key while `owner` is visible, even one that napari's menus use."""
     _Shortcut(owner, key).activated.connect(action)
 
 
@@ -121,7 +122,7 @@ def menu_actions(window: QWidget, key: QKeySequence) -> list[QAction]:
 
 
 class _Shortcut(QShortcut):
-    """Qt offers a key that two have claimed to each in turn, as ambiguous, and neither acts."""
+    """A shortcut that wins over napari's. Qt calls a shared key ambiguous, and neither acts."""
 
     def __init__(self, owner: QWidget, key: str) -> None:
         super().__init__(QKeySequence(key), owner)

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.text import AMBER, say, text_label
+from napari_hact.viewer.text import AMBER, show_text, text_label
 from napari_hact.viewer.widgets.controls import choice
 from napari_hact.viewer.widgets.layouts import fill, row
 from napari_hact.viewer.worker import Runner
@@ -33,11 +33,11 @@ class DeviceChoice(QWidget):
         self.reason.hide()
         fill(self, row(QLabel("Run on"), self.devices, stretch=1), self.reason)
         self.devices.activated.connect(lambda: session.use_device(self.devices.currentData()))
-        self.runner.failed.connect(partial(say, self.reason))
+        self.runner.failed.connect(partial(show_text, self.reason))
         session.device_changed.connect(self._follow)
 
     def showEvent(self, _: QEvent) -> None:
-        """Listing starts every card, so it waits until somebody looks."""
+        """Listing the devices starts every graphics card, so it waits until the list is visible."""
         if not (self.devices.count() or self.runner.busy):
             self.runner.start(_listed, self._list)
 
@@ -45,7 +45,7 @@ class DeviceChoice(QWidget):
         self.devices.addItem("The best that works", "auto")
         for name in found.usable:
             self.devices.addItem(_TITLES.get(name, f"NVIDIA card ({name})"), name)
-        say(self.reason, found.reason)
+        show_text(self.reason, found.reason)
         self._follow()
 
     def _follow(self) -> None:

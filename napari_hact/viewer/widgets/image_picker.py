@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 from napari.layers._source import current_source
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX
@@ -25,9 +25,9 @@ from napari_hact.viewer.state.images import (
     set_typed_mpp,
     share_units,
 )
-from napari_hact.viewer.state.placement import RANK, fly_to
+from napari_hact.viewer.state.placement import RANK, zoom_to
 from napari_hact.viewer.state.reader import NOTE, SOURCE, LayerData, scene_layers
-from napari_hact.viewer.text import AMBER, say, text_label
+from napari_hact.viewer.text import AMBER, show_text, text_label
 from napari_hact.viewer.widgets.controls import ask_to_open, button, choice
 from napari_hact.viewer.widgets.layouts import row
 from napari_hact.viewer.worker import FILES, Runner
@@ -37,7 +37,7 @@ _PRESETS = {"20x": 0.5, "40x": 0.25}
 
 class ImagePicker(QWidget):
     changed = Signal()
-    """Another image or another pixel size."""
+    """The user chose another image or another pixel size."""
 
     def __init__(self, session: Session, open_file: Callable[[Path], None] | None = None) -> None:
         """With `open_file`, the Open button also takes saved reviews."""
@@ -53,12 +53,10 @@ class ImagePicker(QWidget):
         self.mpp.setFixedWidth(58)
         self.origin = text_label()
         self.note = text_label(f"color: {AMBER};")
-        self.presets = {
-            name: button(
-                name, f"Scanned at {name}: {mpp} µm per pixel.", partial(self.set_mpp, mpp)
-            )
-            for name, mpp in _PRESETS.items()
-        }
+        self.presets: dict[str, QWidget] = {}
+        for name, mpp in _PRESETS.items():
+            tip = f"Scanned at {name}: {mpp} µm per pixel."
+            self.presets[name] = button(name, tip, partial(self.set_mpp, mpp))
         opener = button("Open…", "Open an image, a slide or a saved review.", self._ask_for_file)
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
@@ -71,7 +69,7 @@ class ImagePicker(QWidget):
 
         self.images.currentIndexChanged.connect(self._show_image)
         self.images.activated.connect(self._bring_to_front)
-        self.mpp.editingFinished.connect(self.take_typed_mpp)
+        self.mpp.editingFinished.connect(self.apply_typed_mpp)
         session.pixel_size_changed.connect(self._show_image)
         events = session.viewer.layers.events
         for event in (events.inserted, events.removed):
@@ -99,8 +97,8 @@ class ImagePicker(QWidget):
         self.images.setCurrentIndex(-1)
 
     def whole_extent(self) -> Extent:
-        """With any pixel size that was typed but not yet entered."""
-        if not self.take_typed_mpp():
+        """Return the whole image, at any pixel size that was typed but not yet entered."""
+        if not self.apply_typed_mpp():
             raise InputError("Correct the pixel size first.")
         return extent_of(self._session.viewer, self.image, None)
 
@@ -112,7 +110,7 @@ class ImagePicker(QWidget):
             if tuple(image.scale) != scale:
                 self._fit(image)
 
-    def take_typed_mpp(self) -> bool:
+    def apply_typed_mpp(self) -> bool:
         """Adopt what was typed, and say whether the field now holds something usable."""
         if not self.mpp.isModified():
             return True
@@ -121,7 +119,8 @@ class ImagePicker(QWidget):
             if text:
                 check_mpp(float(text))
         except ValueError as error:
-            say(self.note, str(error) if isinstance(error, InputError) else "Type a number in µm.")
+            problem = str(error) if isinstance(error, InputError) else "Type a number in µm."
+            show_text(self.note, problem)
             return False
         self.set_mpp(float(text) if text else None)
         return True
@@ -132,11 +131,11 @@ class ImagePicker(QWidget):
             (self._open_file or self.open)(path)
 
     def _fit(self, image: Image) -> None:
-        """Other images may be far larger."""
-        fly_to(self._session.viewer, image, (0, 0, *image.level_shapes[0][:-3:-1]), share=0.97)
+        """Zoom to this image alone, as the others may be far larger."""
+        zoom_to(self._session.viewer, image, (0, 0, *image.level_shapes[0][:-3:-1]), share=0.97)
 
     def _bring_to_front(self) -> None:
-        """Other images would hide the one that the answer is about."""
+        """Raise the chosen image, which the other images would hide."""
         layers, image = self._session.viewer.layers, self.image
         if image is not None:
             image.visible = True
@@ -159,9 +158,7 @@ class ImagePicker(QWidget):
 
     def _list_images(self, _: Any = None) -> None:
         layers = self._session.viewer.layers
-        images = [
-            layer for layer in layers if isinstance(layer, Image) and RANK not in layer.metadata
-        ]
+        images = [each for each in layers if isinstance(each, Image) and RANK not in each.metadata]
         added = [image for image in images if image not in self._images]
         preferred = [image for image in added if image.rgb or image.source.path]
         stays = self.image in images or (self.image is None and not added)
@@ -169,20 +166,16 @@ class ImagePicker(QWidget):
         for image in added:
             image.events.name.connect(self._list_images)
             for event in (image.events.scale, image.events.units):
-                event.connect(self._follow_scale)
+                event.connect(self._show_image)
         self._images = images
-        self.images.blockSignals(True)
-        self.images.clear()
-        self.images.addItems([image.name for image in images])
-        self.images.setCurrentIndex(-1 if chosen is None else images.index(chosen))
-        self.images.blockSignals(False)
+        with QSignalBlocker(self.images):
+            self.images.clear()
+            self.images.addItems([image.name for image in images])
+            self.images.setCurrentIndex(-1 if chosen is None else images.index(chosen))
         self._share_units()
         self._show_image()
 
-    def _follow_scale(self, _: Any) -> None:
-        self._show_image()
-
-    def _present(self, image: Image, size: PixelSize | None) -> None:
+    def _show_on_canvas(self, image: Image, size: PixelSize | None) -> None:
         shown = layer_pixel_size(image)
         is_true = bool(size and shown and np.allclose(size, shown))
         self._session.viewer.canvas.overlays.scale_bar.visible = is_true
@@ -198,9 +191,9 @@ class ImagePicker(QWidget):
         self.mpp.setText(f"{max(size):.4g}" if size else "")
         self.origin.setText("µm: needed" if missing else f"µm, {origin}" if size else "µm")
         self.origin.setStyleSheet(f"color: {AMBER};" if missing else "")
-        say(self.note, "" if image is None else image.metadata.get(NOTE, ""))
+        show_text(self.note, "" if image is None else image.metadata.get(NOTE, ""))
         if image is not None:
-            self._present(image, size)
+            self._show_on_canvas(image, size)
         if self._chosen != (image, size):
             self._chosen = image, size
             self._share_units()

@@ -15,12 +15,13 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_hact.viewer.worker import soon
+from napari_hact.viewer.worker import single_shot
 
 _OURS = "napari-hact dock"
 
 
 def row(*widgets: QWidget, stretch: int | None = 0) -> QWidget:
+    """Put widgets in a row. The one at index `stretch` takes the spare width."""
     made = QWidget()
     layout = QHBoxLayout(made)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -31,6 +32,7 @@ def row(*widgets: QWidget, stretch: int | None = 0) -> QWidget:
 
 
 def fill(owner: QWidget, *widgets: QWidget, spacing: int = 4) -> None:
+    """Stack widgets from the top of `owner`."""
     layout = QVBoxLayout(owner)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(spacing)
@@ -47,8 +49,7 @@ def column(*widgets: QWidget) -> QWidget:
 
 def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     """Stack widgets in a column that scrolls on a small screen."""
-    content = QWidget()
-    fill(content, *widgets)
+    content = column(*widgets)
     content.layout().setContentsMargins(6, 2, 6, 2)
     content.layout().addStretch()
     scroller = QScrollArea()
@@ -62,15 +63,17 @@ def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     dock.setMinimumWidth(384)
 
 
-def share_a_tab(dock: QWidget, on_raised: Callable[[], None] | None = None) -> None:
-    """Once napari has docked it, put it over another of our docks: two do not fit a laptop."""
+def tabify_when_docked(dock: QWidget, on_raised: Callable[[], None] | None = None) -> None:
+    """Make the dock share a tab bar with our other docks, as two do not fit a laptop's screen."""
 
     def tabify() -> None:
         frame, window = dock.parentWidget(), dock.window()
         if not (isinstance(frame, QDockWidget) and isinstance(window, QMainWindow)):
             return
         if on_raised:
-            raised = soon(dock, lambda: None if dock.visibleRegion().isEmpty() else on_raised())
+            raised = single_shot(
+                dock, lambda: None if dock.visibleRegion().isEmpty() else on_raised()
+            )
             frame.visibilityChanged.connect(raised.start)
         for other in window.findChildren(QDockWidget):
             is_ours = other.widget() is not None and other.widget().property(_OURS)
@@ -80,11 +83,11 @@ def share_a_tab(dock: QWidget, on_raised: Callable[[], None] | None = None) -> N
                 return
 
     dock.setProperty(_OURS, True)
-    soon(dock, tabify).start()
+    single_shot(dock, tabify).start()
 
 
 class Pages(QWidget):
-    """Tabs that are only as tall as the page on show."""
+    """Tabs that are only as tall as the current page."""
 
     def __init__(self, pages: Mapping[str, QWidget]) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ def swatch(colour: str) -> QIcon:
 
 
 def colour_key(colours: Mapping[str, str]) -> str:
-    """As markup."""
+    """Return HTML with a coloured square before each name."""
     return " ".join(
         f"<span style='color: {colour}'>■</span>&nbsp;{html.escape(name).replace(' ', '&nbsp;')}"
         for name, colour in colours.items()
