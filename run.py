@@ -7,6 +7,8 @@ import sys
 import venv
 from pathlib import Path
 
+from napari_hact.viewer.display import NO_DISPLAY, has_display
+
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
@@ -37,7 +39,10 @@ def install(extra: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
-    extra, commands = TASKS[parser.parse_args().task]
+    task = parser.parse_args().task
+    if task == "view" and not has_display():
+        parser.exit(2, f"Error: {NO_DISPLAY}\n")
+    extra, commands = TASKS[task]
     install(extra)
     for command in commands:
         call(*command.split())

@@ -3,6 +3,9 @@ from typing import Annotated
 
 import typer
 
+from napari_hact.runtime.errors import InputError
+from napari_hact.viewer.display import NO_DISPLAY, has_display
+
 
 def view(
     image: Annotated[
@@ -11,6 +14,8 @@ def view(
     sample: Annotated[bool, typer.Option("--sample", help="Open the bundled skin image.")] = False,
 ) -> None:
     """Open napari with the Review dock."""
+    if not has_display():
+        raise InputError(NO_DISPLAY)
     from napari_hact.viewer.launch import launch
 
     launch(image, sample=sample)
