@@ -12,7 +12,7 @@ from napari_hact.runtime.errors import InputError
 from napari_hact.training.options import TASKS
 
 if TYPE_CHECKING:
-    from napari_hact.training.evaluation import Evaluation
+    from napari_hact.training.evaluation.results import Evaluation
 
 DatasetPath = Annotated[
     Path,
@@ -41,7 +41,7 @@ def mapping_of(renames: Sequence[str] | None) -> dict[str, str]:
 
 
 def echo_scores(title: str, evaluation: Evaluation) -> None:
-    from napari_hact.training.scores import BALANCED_ACCURACY, TITLES
+    from napari_hact.training.evaluation.scores import BALANCED_ACCURACY, TITLES
 
     if not evaluation.scores:
         return

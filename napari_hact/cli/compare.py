@@ -16,8 +16,8 @@ from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.research import EncoderSource, NucleiSource, Profile, SettingChanges
 from napari_hact.cli.shared import Device, Mpp, Out, Scheduler, WorkerCount, echo_note
 from napari_hact.runtime.files import claimed
+from napari_hact.training.monitor import Listener
 from napari_hact.training.options import DEFAULT_MINUTES, ComparisonOptions
-from napari_hact.training.timeline import Listener
 from napari_hact.training.variants import VARIANTS
 
 
@@ -53,7 +53,7 @@ def compare(
 ) -> None:
     """Train the papers' variants on the same folds, and write their scores. It resumes."""
     options = ComparisonOptions.from_arguments(locals() | {"mapping": mapping_of(renames)})
-    from napari_hact.training.comparison import run_comparison
+    from napari_hact.training.papers.comparison import run_comparison
 
     with claimed(out), progress_bar() as progress:
         comparison = run_comparison(dataset, options, Listener(progress, echo_note), out)

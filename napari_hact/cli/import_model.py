@@ -21,6 +21,6 @@ def import_model(
 ) -> None:
     """Turn a hact-net checkpoint into a model folder. Seven outputs are BRACS's classes."""
     options = ImportOptions.from_arguments(locals())
-    from napari_hact.training.importing import import_checkpoint
+    from napari_hact.training.papers.importing import import_checkpoint
 
     typer.echo(f"Wrote the model to {import_checkpoint(checkpoint, out, options, echo_note)}")

@@ -22,8 +22,8 @@ from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.research import RESEARCH, EncoderSource, NucleiSource, Profile, SettingChanges
 from napari_hact.cli.shared import Device, Mpp, Scheduler, WorkerCount, echo_note
 from napari_hact.runtime.progress import cancellable
+from napari_hact.training.monitor import Listener
 from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions
-from napari_hact.training.timeline import Listener
 from napari_hact.training.variants import STANDARD, VARIANTS
 
 _ARCH = (

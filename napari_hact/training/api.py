@@ -11,25 +11,24 @@ from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import claimed
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.training.answers import outcomes
 from napari_hact.training.cache import trim_cache
-from napari_hact.training.comparison import run_comparison
-from napari_hact.training.comparison_table import Comparison
 from napari_hact.training.datasets.opening import open_dataset
-from napari_hact.training.evaluation import Evaluation, Outcome, Training
-from napari_hact.training.importing import import_checkpoint
+from napari_hact.training.datasets.tasks import mapped, merged_task, with_classes
+from napari_hact.training.evaluation.predictions import outcomes
+from napari_hact.training.evaluation.report import write_report
+from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
+from napari_hact.training.features.preparation import prepare, segmenter_of
+from napari_hact.training.monitor import SCORING, SEGMENTING, Listener, Timeline
 from napari_hact.training.options import (
     ComparisonOptions,
     DataOptions,
     ImportOptions,
     TrainingOptions,
 )
-from napari_hact.training.preparation import prepare, segmenter_of
-from napari_hact.training.report import write_report
+from napari_hact.training.papers.comparison import Comparison, run_comparison
+from napari_hact.training.papers.importing import import_checkpoint
 from napari_hact.training.run import run_training
-from napari_hact.training.splits import related_groups
-from napari_hact.training.tasks import mapped, merged_task, with_classes
-from napari_hact.training.timeline import SCORING, SEGMENTING, Listener, Timeline
+from napari_hact.training.splits.assignment import related_groups
 
 Location = str | PathLike[str]
 

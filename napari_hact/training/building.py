@@ -16,18 +16,18 @@ from napari_hact.models.model import load_model
 from napari_hact.models.trust import Facts
 from napari_hact.runtime.progress import part
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
-from napari_hact.training.answers import outcomes, predictions
-from napari_hact.training.calibration import MIN_PATIENTS, UNNAMED, calibrated, unvalidated
-from napari_hact.training.cohort import Cohort
-from napari_hact.training.encoder_stage import new_encoder, stored_encoding
-from napari_hact.training.evaluation import UNNAMED_PATIENTS, Evaluation
+from napari_hact.training.evaluation.predictions import outcomes, predictions
+from napari_hact.training.evaluation.results import UNNAMED_PATIENTS, Evaluation
+from napari_hact.training.evaluation.scores import BALANCED_ACCURACY, TITLES
+from napari_hact.training.features.preparation import Labelled
+from napari_hact.training.fit.calibration import MIN_PATIENTS, UNNAMED, calibrated, unvalidated
+from napari_hact.training.fit.encoder import new_encoder, stored_encoding
 from napari_hact.training.job import Job
-from napari_hact.training.memory import Memory, save_memory
+from napari_hact.training.monitor import SCORING
 from napari_hact.training.network_stage import Fitted, fitted_classifier
-from napari_hact.training.preparation import Labelled
-from napari_hact.training.scores import BALANCED_ACCURACY, TITLES
-from napari_hact.training.splits import LEFT_OUT, TEST, TRAIN, VALIDATION
-from napari_hact.training.timeline import SCORING
+from napari_hact.training.splits.assignment import LEFT_OUT, TEST, TRAIN, VALIDATION
+from napari_hact.training.splits.cohort import Cohort
+from napari_hact.training.splits.provenance import Memory, save_memory
 
 _MAX_HURRIED = 40
 

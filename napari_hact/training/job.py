@@ -15,15 +15,15 @@ from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.workers import HERE, Workers
-from napari_hact.training.classifier import Example
+from napari_hact.training.config import Recipe
 from napari_hact.training.datasets.cases import Case, listed
-from napari_hact.training.effort import Effort, effort_for
-from napari_hact.training.loop import Watch
-from napari_hact.training.memory import NO_MEMORY, Memory, load_memory
+from napari_hact.training.features.preparation import Labelled, Prepared, prepare
+from napari_hact.training.fit.classifier import Example
+from napari_hact.training.fit.loop import Watch
+from napari_hact.training.fit.schedules import Effort, effort_for
+from napari_hact.training.monitor import Listener, Timeline
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.preparation import Labelled, Prepared, prepare
-from napari_hact.training.recipe import Recipe
-from napari_hact.training.timeline import Listener, Timeline
+from napari_hact.training.splits.provenance import NO_MEMORY, Memory, load_memory
 
 
 @dataclass(eq=False)

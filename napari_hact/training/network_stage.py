@@ -10,13 +10,13 @@ import torch
 from napari_hact.models.classifier import Classifier, blank_classifier
 from napari_hact.models.task import MAX_CLASSES
 from napari_hact.runtime.errors import CancelledError
-from napari_hact.training.classifier import Example, train_classifier, training_examples
-from napari_hact.training.effort import Effort
-from napari_hact.training.encoding import Encoding
+from napari_hact.training.features.encoding import Encoding
+from napari_hact.training.features.preparation import Labelled
+from napari_hact.training.fit.classifier import Example, train_classifier, training_examples
+from napari_hact.training.fit.loop import Schedule, Watch
+from napari_hact.training.fit.schedules import Effort
 from napari_hact.training.job import Job
-from napari_hact.training.loop import Schedule, Watch
-from napari_hact.training.preparation import Labelled
-from napari_hact.training.timeline import GRAPHS, NETWORK
+from napari_hact.training.monitor import GRAPHS, NETWORK
 
 _MAX_VALIDATED = 200
 _MAX_TILES = 40_000

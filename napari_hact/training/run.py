@@ -12,22 +12,27 @@ from napari_hact.images.grids import Indices
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import part, silent
 from napari_hact.runtime.workers import Workers, started
-from napari_hact.training.answers import outcomes
 from napari_hact.training.building import build_model
 from napari_hact.training.cache import trim_cache
-from napari_hact.training.cohort import Cohort, cohort_of, final_split, fold_splits, require_enough
+from napari_hact.training.config import base_model, recipe_for
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.opening import open_dataset
-from napari_hact.training.destination import Destination, reserved
-from napari_hact.training.evaluation import Evaluation, Outcome, Training
+from napari_hact.training.datasets.tasks import choose_task, spelling, with_classes
+from napari_hact.training.evaluation.predictions import outcomes
+from napari_hact.training.evaluation.report import write_report
+from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
 from napari_hact.training.job import Job
-from napari_hact.training.labels import spelling
+from napari_hact.training.model_folder import Destination, reserved
+from napari_hact.training.monitor import SEGMENTING, Listener, Timeline
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.recipe import base_model, recipe_for
-from napari_hact.training.report import write_report
-from napari_hact.training.splits import SIDE_NAMES, TRAIN
-from napari_hact.training.tasks import choose_task, with_classes
-from napari_hact.training.timeline import SEGMENTING, Listener, Timeline
+from napari_hact.training.splits.assignment import SIDE_NAMES, TRAIN
+from napari_hact.training.splits.cohort import (
+    Cohort,
+    cohort_of,
+    final_split,
+    fold_splits,
+    require_enough,
+)
 
 _TYPICAL_MM2 = 0.3
 

@@ -17,8 +17,8 @@ from napari_hact.entities.tissue import unchecked_tissue
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
-from napari_hact.training.encoder import Label
-from napari_hact.training.sampling import EVERY_SCALE, UNLABELLED, Source, Stratum, strata
+from napari_hact.training.features.crops import EVERY_SCALE, UNLABELLED, Source, Stratum, strata
+from napari_hact.training.fit.encoder import Label
 
 TISSUE, GLEASON = "tissue", "gleason"
 CARCINOMA = "InSitu", "Invasive"

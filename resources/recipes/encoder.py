@@ -11,9 +11,9 @@ from napari_hact.backbone.pretrained import timm_model
 from napari_hact.backbone.vit import VitEncoder, weights_from_timm
 from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.weights import save_weights
-from napari_hact.training.encoder import train_encoder
-from napari_hact.training.loop import Schedule, Watch
-from napari_hact.training.sampling import EVERY_SCALE
+from napari_hact.training.features.crops import EVERY_SCALE
+from napari_hact.training.fit.encoder import train_encoder
+from napari_hact.training.fit.loop import Schedule, Watch
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 

@@ -21,11 +21,11 @@ from napari_hact.models.model import Model
 from napari_hact.models.tile_networks import BaselineSettings
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.weights import save_weights, sha256
-from napari_hact.training.calibration import unvalidated
-from napari_hact.training.memory import Memory, save_memory
-from napari_hact.training.preparation import Prepared, Segmenter, prepare
-from napari_hact.training.presets import PRESETS
-from napari_hact.training.splits import TRAIN
+from napari_hact.training.datasets.presets import PRESETS
+from napari_hact.training.features.preparation import Prepared, Segmenter, prepare
+from napari_hact.training.fit.calibration import unvalidated
+from napari_hact.training.splits.assignment import TRAIN
+from napari_hact.training.splits.provenance import Memory, save_memory
 
 TASK = PRESETS["bach"]
 ARCHITECTURES = {"breast-hact": "hact", "breast-ms-rgcn": "ms-rgcn"}

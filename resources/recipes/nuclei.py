@@ -18,9 +18,9 @@ from napari_hact.models.card import Preprocessing
 from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import load_weights, save_weights
-from napari_hact.training.loop import Schedule
-from napari_hact.training.metrics import instance_scores
-from napari_hact.training.nuclei import NucleiTile, train_nuclei
+from napari_hact.training.evaluation.scores import instance_scores
+from napari_hact.training.fit.loop import Schedule
+from napari_hact.training.fit.nuclei import NucleiTile, train_nuclei
 
 LEFT_OUT = {
     "monuseg": (

@@ -3,9 +3,9 @@ import torch
 
 from napari_hact.runtime import device, provenance
 from napari_hact.runtime.progress import silent
-from napari_hact.training import preparation
 from napari_hact.training.cache import cached
 from napari_hact.training.datasets.cases import Case
+from napari_hact.training.features import preparation
 
 
 @pytest.mark.parametrize(("changed", "second"), [("entities", "new"), ("viewer", "old")])

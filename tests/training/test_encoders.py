@@ -13,7 +13,7 @@ import napari_hact
 from napari_hact.backbone import pretrained
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import HactError
-from napari_hact.training.hub import fetch_encoder
+from napari_hact.training.features.pretrained import fetch_encoder
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from napari_hact.runtime.errors import CancelledError, HactError
-from napari_hact.training import loop
-from napari_hact.training.loop import Schedule, Watch, fit
+from napari_hact.training.fit import loop
+from napari_hact.training.fit.loop import Schedule, Watch, fit
 
 SCHEDULE = Schedule(steps=100, batch_size=1, learning_rate=0.1, weight_decay=0)
 

@@ -12,9 +12,8 @@ from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.fingerprints import fingerprint, matches, repeats
-from napari_hact.training.memory import NO_MEMORY, Memory, load_memory, save_memory
-from napari_hact.training.splits import (
+from napari_hact.training.datasets.near_duplicates import fingerprint, matches, repeats
+from napari_hact.training.splits.assignment import (
     LEFT_OUT,
     TEST,
     TRAIN,
@@ -24,6 +23,7 @@ from napari_hact.training.splits import (
     related_groups,
     split,
 )
+from napari_hact.training.splits.provenance import NO_MEMORY, Memory, load_memory, save_memory
 
 
 def signs_of(image, mpp=0.5):

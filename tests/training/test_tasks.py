@@ -4,9 +4,9 @@ import pytest
 
 from napari_hact.runtime.errors import InputError
 from napari_hact.training.datasets.cases import Case, Dataset
+from napari_hact.training.datasets.presets import PRESETS
+from napari_hact.training.datasets.tasks import choose_task
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.presets import PRESETS
-from napari_hact.training.tasks import choose_task
 
 BACH = PRESETS["bach"]
 

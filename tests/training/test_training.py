@@ -12,10 +12,10 @@ import napari_hact
 from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.progress import silent
-from napari_hact.training import preparation
 from napari_hact.training.datasets.opening import read_dataset
-from napari_hact.training.sampling import EVERY_SCALE
-from napari_hact.training.timeline import ENCODER, NETWORK
+from napari_hact.training.features import preparation
+from napari_hact.training.features.crops import EVERY_SCALE
+from napari_hact.training.monitor import ENCODER, NETWORK
 
 BRACS = ["N", "PB", "UDH", "FEA", "ADH", "DCIS", "IC"]
 

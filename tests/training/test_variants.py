@@ -12,9 +12,9 @@ from PIL import Image
 import napari_hact
 from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import HactError
-from napari_hact.training import comparison
-from napari_hact.training.hub import fetch_encoder
-from napari_hact.training.scores import gain
+from napari_hact.training.evaluation.scores import gain
+from napari_hact.training.features.pretrained import fetch_encoder
+from napari_hact.training.papers import comparison
 
 
 @pytest.fixture(scope="module")

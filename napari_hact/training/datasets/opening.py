@@ -5,19 +5,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from napari_hact.batch.inputs import find_inputs
+from napari_hact.batch.inputs import Input, find_inputs
 from napari_hact.exchange.tables import TABLE_SUFFIXES, NoHeaderError
 from napari_hact.images.limits import check_mpp
 from napari_hact.images.reading import read_pixel_size
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
-from napari_hact.training.datasets.breast_sets import read_bach, read_bracs
-from napari_hact.training.datasets.cases import Case, Dataset, listed
-from napari_hact.training.datasets.folders import read_class_folders
-from napari_hact.training.datasets.prostate_sets import read_panda, read_vancouver, read_zurich
+from napari_hact.training.datasets.cases import Case, Dataset, listed, side_named
+from napari_hact.training.datasets.public_sets import (
+    read_bach,
+    read_bracs,
+    read_panda,
+    read_vancouver,
+    read_zurich,
+)
 from napari_hact.training.datasets.table import read_cases_table
+from napari_hact.training.datasets.tasks import spelling
 from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet
-from napari_hact.training.labels import spelling
 from napari_hact.training.options import DataOptions
+
+_FEWEST_PATIENT_FOLDERS = 4
 
 
 def open_dataset(path: Path, options: DataOptions) -> Dataset:
@@ -92,3 +98,28 @@ def _lacks_pixel_size(case: Case) -> bool:
         return case.pixel_size is None and read_pixel_size(case.path) is None
     except InputError:  # It is named as unreadable when its turn comes.
         return False
+
+
+def read_class_folders(folder: Path, images: Sequence[Input], notes: list[str]) -> Dataset:
+    cases, loose = [], []
+    for image in images:
+        parents = image.name.split("/")[:-1]
+        side = next(filter(None, map(side_named, parents[:2])), None)
+        parents = [name for name in parents if not side_named(name)]
+        if parents:
+            slide = "/".join(parents[1:])
+            cases.append(Case(image.name, image.path, parents[0], slide=slide, side=side))
+        else:
+            loose.append(image.name)
+    if not cases:
+        raise InputError(
+            f"{folder} has no class folders. Put each class's images in a folder of its own, or "
+            "give a table with the columns image and label."
+        )
+    if loose:
+        notes.append(f"These are in no class folder and are left out: {listed(loose)}.")
+    if len({case.slide for case in cases}) < _FEWEST_PATIENT_FOLDERS:
+        cases = [replace(case, slide="") for case in cases]
+    else:
+        notes.append("The images of each subfolder stay on one side of the split.")
+    return Dataset(cases, notes=notes)

@@ -4,7 +4,7 @@ from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
 from qtpy.QtCore import QEvent
 
-from napari_hact.training.timeline import ENCODER, NETWORK, Check
+from napari_hact.training.monitor import ENCODER, NETWORK, Check
 from napari_hact.viewer.widgets import AMBER, SKY
 from napari_hact.viewer.worker import soon
 

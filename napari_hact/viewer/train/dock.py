@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QProgressBar, QTabWidget, QVBoxLayout, QWidget
 
 from napari_hact.runtime.errors import HactError, InputError
 from napari_hact.runtime.progress import time_left
-from napari_hact.training.evaluation import Training
+from napari_hact.training.evaluation.results import Training
 from napari_hact.viewer.devices import DeviceChoice
 from napari_hact.viewer.layouts import fill_with_column, row, share_a_tab
 from napari_hact.viewer.review import jobs

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QWidget
 
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import models_folder, named_folder
-from napari_hact.training.foundation_models import FOUNDATION_MODELS
+from napari_hact.training.features.foundation_models import FOUNDATION_MODELS
 from napari_hact.training.options import DEFAULT_MINUTES, IMAGENET, TASKS, TrainingOptions
 from napari_hact.training.variants import STANDARD, VARIANTS
 from napari_hact.viewer.widgets import choice, field, typed_choice

@@ -12,8 +12,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_hact.training.evaluation import Evaluation, Outcome, Training
-from napari_hact.training.scores import BALANCED_ACCURACY
+from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
+from napari_hact.training.evaluation.scores import BALANCED_ACCURACY
 from napari_hact.viewer.layouts import fill
 from napari_hact.viewer.train.case_view import CaseView
 from napari_hact.viewer.widgets import AMBER, SKY, counted, say, text_label

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from qtpy.QtCore import QObject, QProcess, Signal
 
-from napari_hact.training import child
 from napari_hact.training.options import TrainingOptions
+from napari_hact.training.subprocess import ARGUMENTS, as_line, from_line
 
 
 class TrainingProcess(QObject):
@@ -28,16 +28,15 @@ class TrainingProcess(QObject):
     def start(self, data: Path, out: Path, options: TrainingOptions) -> None:
         self.busy, self._has_answered = True, False
         self.busy_changed.emit(True)
-        # -P keeps a stray module in the working folder from being imported.
-        self._process.start(sys.executable, ["-P", "-m", child.__name__])
-        self._process.write(child.as_line((data, out, options)))
+        self._process.start(sys.executable, ARGUMENTS)
+        self._process.write(as_line((data, out, options)))
 
     def cancel(self) -> None:
         self._process.write(b"\n")
 
     def _read(self) -> None:
         while self._process.canReadLine():
-            name, *values = child.from_line(bytes(self._process.readLine()))
+            name, *values = from_line(bytes(self._process.readLine()))
             self._has_answered |= name in ("succeeded", "failed")
             getattr(self, name).emit(*values)
 

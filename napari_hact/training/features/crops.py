@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_hact.backbone.encoder import TunedEncoder
 from napari_hact.images.grids import RGB, Floats, pixel_size
 from napari_hact.images.region import Region
-from napari_hact.training.augment import patient_weights, random_blob, random_view, restain
+from napari_hact.training.features.augment import patient_weights, random_blob, random_view, restain
 
 UNLABELLED = -1
 TRUTH_STEP = 2

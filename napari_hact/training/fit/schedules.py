@@ -8,10 +8,10 @@ import torch
 from napari_hact.backbone import N_SCALES
 from napari_hact.backbone.encoder import ResNetSettings
 from napari_hact.runtime.device import prefers_bfloat16
-from napari_hact.training.loop import Schedule
+from napari_hact.training.config import Recipe
+from napari_hact.training.fit.loop import Schedule
+from napari_hact.training.monitor import ENCODER, GRAPHS, NETWORK, SCORING
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.recipe import Recipe
-from napari_hact.training.timeline import ENCODER, GRAPHS, NETWORK, SCORING
 
 _QUICK_MINUTES = 0.4
 _FEWEST_STEPS = 20

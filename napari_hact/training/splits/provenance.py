@@ -16,17 +16,18 @@ from napari_hact.graphs.features import places_um
 from napari_hact.images.grids import Indices
 from napari_hact.runtime.errors import naming_errors
 from napari_hact.runtime.weights import write_tensors
-from napari_hact.training.classifier import Example, outlined
-from napari_hact.training.encoding import Encoded
-from napari_hact.training.fingerprints import (
+from napari_hact.training.datasets.near_duplicates import (
     Fingerprint,
     Fingerprints,
+    Landmarks,
+    joined,
     matches,
     repeats,
     stacked_signs,
 )
-from napari_hact.training.landmarks import Landmarks, joined
-from napari_hact.training.splits import UNASSIGNED
+from napari_hact.training.features.encoding import Encoded
+from napari_hact.training.fit.classifier import Example, outlined
+from napari_hact.training.splits.assignment import UNASSIGNED
 
 _REPLAYED = 40
 _PLACES = {"tissue": 160, "tile": 64}

@@ -22,7 +22,7 @@ from napari_hact.backbone.pretrained import (
 from napari_hact.runtime.errors import ModelError, explaining
 from napari_hact.runtime.extras import from_extra
 from napari_hact.training.datasets.cases import listed
-from napari_hact.training.foundation_models import foundation_model
+from napari_hact.training.features.foundation_models import foundation_model
 
 IMAGENET_WEIGHTS = "resnet18.tv_in1k"
 

@@ -14,9 +14,9 @@ from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.images.grids import RGB, Floats, Labels, resize
 from napari_hact.images.tiling import network_input
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.training.augment import log_uniform, random_view, restain
-from napari_hact.training.hub import start_from_imagenet
-from napari_hact.training.loop import Schedule, Watch, fit
+from napari_hact.training.features.augment import log_uniform, random_view, restain
+from napari_hact.training.features.pretrained import start_from_imagenet
+from napari_hact.training.fit.loop import Schedule, Watch, fit
 
 _CROP = 128
 

@@ -25,8 +25,8 @@ from napari_hact.runtime.weights import sha256
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
 from napari_hact.training.cache import Entry, cached, made
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.fingerprints import Fingerprint, fingerprint
-from napari_hact.training.sampling import UNLABELLED, Source, Truth, Zoom
+from napari_hact.training.datasets.near_duplicates import Fingerprint, fingerprint
+from napari_hact.training.features.crops import UNLABELLED, Source, Truth, Zoom
 
 
 class Segmented(NamedTuple):

@@ -11,9 +11,9 @@ from napari_hact.models.model import Model, load_model
 from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.settings import Settings
-from napari_hact.training.hub import Fetch, fetch_encoder, with_encoder_terms
+from napari_hact.training.features.preparation import Segmenter, segmenter_of
+from napari_hact.training.features.pretrained import Fetch, fetch_encoder, with_encoder_terms
 from napari_hact.training.options import IMAGENET, TrainingOptions
-from napari_hact.training.preparation import Segmenter, segmenter_of
 from napari_hact.training.variants import PAPER, PRETRAINED, VARIANTS, Changes, Profile
 
 _ENCODER = "encoder."

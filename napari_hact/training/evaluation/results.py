@@ -11,9 +11,8 @@ from napari_hact.analysis.opinion import likeliest
 from napari_hact.images.grids import Floats, Indices
 from napari_hact.models.task import Task
 from napari_hact.training.datasets.cases import Case, listed
-from napari_hact.training.metrics import confusion_matrix
-from napari_hact.training.scores import Estimate, score
-from napari_hact.training.tasks import own_task
+from napari_hact.training.datasets.tasks import own_task
+from napari_hact.training.evaluation.scores import Estimate, confusion_matrix, score
 
 MIN_SCORED = 4
 """Fewer cases than this, or a single class, get no score."""

@@ -8,11 +8,11 @@ from napari_hact.models.model import Model
 from napari_hact.models.prediction import Prediction, predict
 from napari_hact.models.task import Task
 from napari_hact.runtime.progress import Progress
-from napari_hact.training.encoding import Encoding
-from napari_hact.training.evaluation import Outcome
-from napari_hact.training.memory import load_memory
-from napari_hact.training.preparation import Prepared
-from napari_hact.training.splits import TEST, spread
+from napari_hact.training.evaluation.results import Outcome
+from napari_hact.training.features.encoding import Encoding
+from napari_hact.training.features.preparation import Prepared
+from napari_hact.training.splits.assignment import TEST, spread
+from napari_hact.training.splits.provenance import load_memory
 
 
 def predictions(

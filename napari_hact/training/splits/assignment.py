@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from napari_hact.images.grids import Indices, Mask
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.fingerprints import Fingerprints, matches
+from napari_hact.training.datasets.near_duplicates import Fingerprints, matches
 
 TRAIN, VALIDATION, TEST, UNASSIGNED, LEFT_OUT = range(5)
 SIDE_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test", LEFT_OUT: "left out"}

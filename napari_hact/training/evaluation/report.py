@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from napari_hact.exchange.files import write_table
 from napari_hact.exchange.review_tables import among_cell
 from napari_hact.runtime.files import replacing
-from napari_hact.training.evaluation import Evaluation
-from napari_hact.training.metrics import calibration_error
-from napari_hact.training.scores import Estimate
+from napari_hact.training.evaluation.results import Evaluation
+from napari_hact.training.evaluation.scores import Estimate, calibration_error
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:

@@ -17,14 +17,14 @@ from napari_hact.models.trust import Facts
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.weights import fill_from_checkpoint, save_weights, sha256
-from napari_hact.training.calibration import unvalidated
-from napari_hact.training.destination import Destination, reserved
-from napari_hact.training.hub import with_encoder_terms
-from napari_hact.training.memory import NO_MEMORY, save_memory
+from napari_hact.training.config import Design, designed
+from napari_hact.training.datasets.presets import PRESETS
+from napari_hact.training.datasets.tasks import own_task
+from napari_hact.training.features.pretrained import with_encoder_terms
+from napari_hact.training.fit.calibration import unvalidated
+from napari_hact.training.model_folder import Destination, reserved
 from napari_hact.training.options import ImportOptions
-from napari_hact.training.presets import PRESETS
-from napari_hact.training.recipe import Design, designed
-from napari_hact.training.tasks import own_task
+from napari_hact.training.splits.provenance import NO_MEMORY, save_memory
 from napari_hact.training.variants import AUTHORS_CODE, RESNET_34, Changes
 
 _RESNET_34_FEATURES = 512 + N_POSITION

@@ -7,11 +7,11 @@ import numpy as np
 
 from napari_hact.images.grids import Indices, Mask
 from napari_hact.runtime.errors import InputError
-from napari_hact.training.calibration import UNNAMED
 from napari_hact.training.datasets.cases import Case, listed
+from napari_hact.training.features.preparation import Labelled, Prepared
+from napari_hact.training.fit.calibration import UNNAMED
 from napari_hact.training.job import Job
-from napari_hact.training.preparation import Labelled, Prepared
-from napari_hact.training.splits import (
+from napari_hact.training.splits.assignment import (
     LEFT_OUT,
     SIDE_NAMES,
     TEST,

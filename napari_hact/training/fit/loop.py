@@ -21,7 +21,7 @@ from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.files import replacing
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.settings import Settings
-from napari_hact.training.timeline import Check
+from napari_hact.training.monitor import Check
 
 _CHECKS = 10
 _PATIENCE = 4

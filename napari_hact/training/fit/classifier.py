@@ -17,11 +17,15 @@ from napari_hact.models.task import Task
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.workers import Workers
-from napari_hact.training.augment import balanced_labels, elliptic_distance, patient_weights
 from napari_hact.training.cache import made
-from napari_hact.training.encoding import Encoded, Encoding, Teacher
-from napari_hact.training.loop import Schedule, Watch, fit, label_losses
-from napari_hact.training.preparation import Labelled
+from napari_hact.training.features.augment import (
+    balanced_labels,
+    elliptic_distance,
+    patient_weights,
+)
+from napari_hact.training.features.encoding import Encoded, Encoding, Teacher
+from napari_hact.training.features.preparation import Labelled
+from napari_hact.training.fit.loop import Schedule, Watch, fit, label_losses
 
 _DROPOUT = 0.3
 # More foci teach the network to call whole regions by one doubtful spot.

@@ -30,9 +30,9 @@ from napari_hact.models.task import Task
 from napari_hact.runtime.device import choose_device, device_of
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.inference import shared_network
-from napari_hact.training.augment import elliptic_distance, log_uniform, restain
 from napari_hact.training.cache import Entry
-from napari_hact.training.preparation import Prepared, Segmented
+from napari_hact.training.features.augment import elliptic_distance, log_uniform, restain
+from napari_hact.training.features.preparation import Prepared, Segmented
 
 _FOCUS_SHARE = 0.08, 0.3
 

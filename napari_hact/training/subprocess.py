@@ -13,8 +13,12 @@ from typing import Any
 
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.progress import cancellable
+from napari_hact.training.monitor import Listener
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.timeline import Listener
+
+# -P keeps a stray module in the working folder from being imported.
+ARGUMENTS = ["-P", "-m", "napari_hact.training.subprocess"]
+"""What Python is started with, to run `main`."""
 
 
 def as_line(message: object) -> bytes:

@@ -1,0 +1,1 @@
+"""Turning cases into what the networks read: segmentations, crops and graphs."""

@@ -1,0 +1,1 @@
+"""Reproducing the papers: comparing their variants, and importing their checkpoints."""
