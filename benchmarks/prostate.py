@@ -20,8 +20,8 @@ from napari_hact.images.grids import resize
 from napari_hact.training.datasets.opening import read_dataset
 
 MPP = 0.46
-# The patches, and the mosaics of each score, that each side gets. No patch is on two sides.
-SIDES = {"train": (slice(0, 30), 8), "val": (slice(30, 38), 2), "test": (slice(38, 50), 4)}
+# The patches, and the mosaics of each score, that each split gets. No patch is in two splits.
+SPLITS = {"train": (slice(0, 30), 8), "val": (slice(30, 38), 2), "test": (slice(38, 50), 4)}
 SCORES = {"0+0": "0000", "3+3": "3330", "3+4": "3334", "4+3": "4443", "4+4": "4440", "5+5": "5550"}
 FOLDERS = {"0": "Benign", "3": "Gleason3", "4": "Gleason4", "5": "Gleason5"}
 
@@ -31,14 +31,14 @@ def write_mosaics(patches: Path, folder: Path) -> None:
     rng, rows = np.random.default_rng(0), [("image", "label", "split")]
     for pattern, name in FOLDERS.items():
         (folder / "patches" / name).mkdir(parents=True)
-        for path in files[pattern][SIDES["train"][0]]:
+        for path in files[pattern][SPLITS["train"][0]]:
             shutil.copy(path, folder / "patches" / name)
-    for side, (own, count) in SIDES.items():
+    for split, (own, count) in SPLITS.items():
         for score, patterns in list(SCORES.items()) * count:
             drawn = [rng.choice(files[each][own]) for each in rng.permutation(list(patterns))]
             pieces = [np.rot90(Image.open(path), rng.integers(4)) for path in drawn]
             mosaic = np.vstack([np.hstack(pieces[:2]), np.hstack(pieces[2:])])
-            rows.append((f"{len(rows)}.png", score, side))
+            rows.append((f"{len(rows)}.png", score, split))
             Image.fromarray(mosaic).save(folder / rows[-1][0], compress_level=1)
     with (folder / "cases.csv").open("w", newline="") as table:
         csv.writer(table).writerows(rows)

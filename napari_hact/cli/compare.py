@@ -16,7 +16,6 @@ from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.research import EncoderSource, NucleiSource, Profile, SettingChanges
 from napari_hact.cli.shared import Device, Mpp, Out, Scheduler, WorkerCount, echo_note
 from napari_hact.runtime.files import claimed
-from napari_hact.training.monitor import Listener
 from napari_hact.training.options import DEFAULT_MINUTES, ComparisonOptions
 from napari_hact.training.variants import VARIANTS
 
@@ -56,5 +55,5 @@ def compare(
     from napari_hact.training.papers.comparison import run_comparison
 
     with claimed(out), progress_bar() as progress:
-        comparison = run_comparison(dataset, options, Listener(progress, echo_note), out)
+        comparison = run_comparison(dataset, out, options, progress, echo_note)
     typer.echo(f"{comparison.markdown()}\nWrote the tables to {out}")

@@ -23,7 +23,7 @@ def evaluate(
     renames: Renames = None,
     split: Annotated[
         Literal["train", "validation", "test", "all"] | None,
-        typer.Option(help="By default the test side, if the dataset has one."),
+        typer.Option(help="By default the test split, if the dataset has one."),
     ] = None,
     published_split: PublishedSplit = 1,
     question: QuestionNumber = None,

@@ -22,7 +22,7 @@ from napari_hact.cli.progress import progress_bar
 from napari_hact.cli.research import RESEARCH, EncoderSource, NucleiSource, Profile, SettingChanges
 from napari_hact.cli.shared import Device, Mpp, Scheduler, WorkerCount, echo_note
 from napari_hact.runtime.progress import cancellable
-from napari_hact.training.monitor import Listener
+from napari_hact.training.monitor import Monitor
 from napari_hact.training.options import DEFAULT_MINUTES, TrainingOptions
 from napari_hact.training.variants import STANDARD, VARIANTS
 
@@ -74,8 +74,8 @@ def train(
     handler = signal.signal(signal.SIGINT, interrupt)
     try:
         with progress_bar() as progress:
-            listener = Listener(cancellable(progress, interrupted), echo_note)
-            training = run_training(dataset, out, options, listener)
+            monitor = Monitor(cancellable(progress, interrupted), echo_note)
+            training = run_training(dataset, out, options, monitor)
     finally:
         signal.signal(signal.SIGINT, handler)
     if training.previous:

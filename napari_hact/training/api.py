@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -14,11 +15,11 @@ from napari_hact.runtime.progress import Progress, silent
 from napari_hact.training.cache import trim_cache
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.tasks import mapped, merged_task, with_classes
-from napari_hact.training.evaluation.predictions import outcomes
+from napari_hact.training.evaluation.predictions import evaluate_prepared
 from napari_hact.training.evaluation.report import write_report
 from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
 from napari_hact.training.features.preparation import prepare, segmenter_of
-from napari_hact.training.monitor import SCORING, SEGMENTING, Listener, Timeline
+from napari_hact.training.monitor import SCORING, SEGMENTING, Monitor
 from napari_hact.training.options import (
     ComparisonOptions,
     DataOptions,
@@ -37,9 +38,8 @@ def train(
     dataset: Location, out: Location, *, progress: Progress = silent, **options: Any
 ) -> Training:
     """Train a model into the folder `out`. The options are those of `TrainingOptions`."""
-    return run_training(
-        Path(dataset), Path(out), TrainingOptions.checked(options), Listener(progress)
-    )
+    chosen = TrainingOptions.checked(options)
+    return run_training(Path(dataset), Path(out), chosen, Monitor(progress))
 
 
 def compare(
@@ -49,7 +49,7 @@ def compare(
     chosen = ComparisonOptions.checked(options)
     folder = None if out is None else Path(out)
     with claimed(folder) if folder else nullcontext():
-        return run_comparison(Path(dataset), chosen, Listener(progress, warnings.warn), folder)
+        return run_comparison(Path(dataset), folder, chosen, progress, warnings.warn)
 
 
 def import_model(checkpoint: Location, out: Location, **options: Any) -> Path:
@@ -68,7 +68,7 @@ def evaluate(
     progress: Progress = silent,
     **options: Any,
 ) -> Evaluation:
-    """Score a model on a dataset's test side, or on all of it if it has none.
+    """Score a model on a dataset's test split, or on all of it if it has none.
 
     One `question` of a tree is scored on the cases of its own classes.
     The options are those of `DataOptions`. With `out`, write the predictions, scores and plots.
@@ -76,10 +76,10 @@ def evaluate(
     chosen = DataOptions.checked(options)
     model = model if isinstance(model, Model) else load_model(model, chosen.device)
     data = open_dataset(Path(dataset), chosen)
-    split = split or ("test" if any(case.side == "test" for case in data.cases) else "all")
-    cases = [case for case in data.cases if split in (case.side, "all")]
+    split = split or ("test" if any(case.split == "test" for case in data.cases) else "all")
+    cases = [case for case in data.cases if split in (case.split, "all")]
     if not cases:
-        raise InputError(f"The dataset has no case on a side named '{split}'.")
+        raise InputError(f"The dataset has no case in a split named '{split}'.")
     cases = mapped(cases, chosen.mapping)
     if question is not None:
         tree, model = model.card.task, model.asking(question)
@@ -89,19 +89,17 @@ def evaluate(
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
 
-    timeline = Timeline(progress)
-    timeline.expect([(SEGMENTING, 0.8 * len(cases)), (SCORING, 0.4 * len(cases))])
-    items, unusable = prepare(cases, segmenter_of(model), timeline.begin(SEGMENTING))
-    groups = related_groups([item.case for item in items], [item.fingerprint for item in items])
-    results = [
-        each.merged(merged) for each in outcomes(model, items, groups, timeline.begin(SCORING))
-    ]
+    monitor = Monitor(progress)
+    monitor.expect([(SEGMENTING, 0.8 * len(cases)), (SCORING, 0.4 * len(cases))])
+    items, unusable = prepare(cases, segmenter_of(model), monitor.begin(SEGMENTING))
+    groups = related_groups([item.case for item in items], [item.signature for item in items])
+    own = evaluate_prepared(model, items, groups, monitor.begin(SCORING))
+    results = [each.merged(merged) for each in own.outcomes]
     places = {id(case): place for place, case in enumerate(cases)}
     results += [Outcome(*each) for each in unusable]
     results.sort(key=lambda each: places[id(each.case)])
-    remarks = [*data.notes, *[f"Only the dataset's {split} side is scored."] * (split != "all")]
-    evaluation = Evaluation(model.card.name, task, results, model.card.trust.temperature, remarks)
-    evaluation = evaluation.as_specific_as_labels()
+    remarks = [*data.notes, *[f"Only the dataset's {split} split is scored."] * (split != "all")]
+    evaluation = replace(own, task=task, outcomes=results, remarks=remarks).as_specific_as_labels()
     if out is not None:
         write_report(evaluation, Path(out))
     trim_cache()

@@ -21,8 +21,8 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Entry(Generic[Result]):
-    """A result, whether or not it has been made yet."""
+class CacheEntry(Generic[Result]):
+    """Calling it gives a result, from the cache if it is there."""
 
     key: tuple[object, ...]
     make: Callable[[], Result] = field(repr=False)
@@ -31,8 +31,8 @@ class Entry(Generic[Result]):
         return cached(self.key, self.make)
 
 
-def made(
-    entries: Sequence[Entry[Result]], workers: Workers
+def compute_all(
+    entries: Sequence[CacheEntry[Result]], workers: Workers
 ) -> Iterator[tuple[int, Callable[[], Result]]]:
     """Like `Workers.run`, for what is not in this computer's cache yet."""
     store, missing = _store(cache_folder()), []
@@ -42,7 +42,7 @@ def made(
         else:
             missing.append(index)
     for number, result in workers.run([entries[index].make for index in missing]):
-        yield missing[number], Entry(entries[missing[number]].key, result)
+        yield missing[number], CacheEntry(entries[missing[number]].key, result)
 
 
 def cached(key: tuple[object, ...], make: Callable[[], Result]) -> Result:
@@ -82,8 +82,8 @@ def _text(key: tuple[object, ...]) -> str:
 
 @cache
 def _store(folder: Path) -> Any:
-    return Memory(folder, mmap_mode="c", verbose=0).cache(_made, ignore=["make"])
+    return Memory(folder, mmap_mode="c", verbose=0).cache(_computed, ignore=["make"])
 
 
-def _made(key: str, make: Callable[[], Result]) -> Result:
+def _computed(key: str, make: Callable[[], Result]) -> Result:
     return make()

@@ -1,48 +1,98 @@
-"""From a user's options to the settings and the starting weights of a new model."""
+"""The configuration of a run: all that follows from the user's options, before any case is read."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+import torch
 from pydantic import Field
 
-from napari_hact.backbone.encoder import Encoder
+from napari_hact.backbone.encoder import Encoder, ResNetSettings
 from napari_hact.models.card import Architecture, Preprocessing
 from napari_hact.models.model import Model, load_model
+from napari_hact.models.task import Task
 from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
+from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.settings import Settings
+from napari_hact.runtime.workers import Workers
+from napari_hact.training.features.encoding import Example
 from napari_hact.training.features.preparation import Segmenter, segmenter_of
 from napari_hact.training.features.pretrained import Fetch, fetch_encoder, with_encoder_terms
+from napari_hact.training.features.replay import load_replay_buffer
 from napari_hact.training.options import IMAGENET, TrainingOptions
-from napari_hact.training.variants import PAPER, PRETRAINED, VARIANTS, Changes, Profile
+from napari_hact.training.variants import PAPER, PRETRAINED, VARIANTS, Changes
 
 _ENCODER = "encoder."
 _PER_SCALE = "encoder.per_scale"
 _FROM_THE_WEIGHTS = "nuclei.hover", "encoder.kind", "encoder.heads", "kind"
 
 
-class Design(Settings):
+class _ModelSettings(Settings):
+    """Checks a user's changes, so that a wrong one is named."""
+
     architecture: Architecture = Field(discriminator="kind")
     preprocessing: Preprocessing
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class RunConfig:
+    options: TrainingOptions
+    """What the user asked for."""
+    task: Task
     architecture: Architecture
     segmenter: Segmenter
-    start: Model | None = None
-    """None starts from `pretrained`, or else from ImageNet."""
-    pretrained: Encoder | None = field(default=None, repr=False)
-    profile: Profile | None = None
+    start: Model | None
+    """The model to start from. None starts from `pretrained`, or else from ImageNet."""
+    pretrained: Encoder | None = field(repr=False)
+    checkpoints: Path
+    """The folder from which a stopped run resumes."""
+    workers: Workers
 
     @property
-    def settings(self) -> Preprocessing:
+    def preprocessing(self) -> Preprocessing:
         return self.segmenter.settings
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device(self.options.device)
 
     @property
     def can_fine_tune(self) -> bool:
         is_read = self.architecture.features in ("dense", "crops")
-        return is_read and self.settings.encoder.kind in ("vit", "resnet18")
+        return is_read and self.preprocessing.encoder.kind in ("vit", "resnet18")
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.can_fine_tune and self.options.fine_tune and not self.options.quick
+
+    @property
+    def has_encoder_per_scale(self) -> bool:
+        return self.preprocessing.encoder == ResNetSettings(per_scale=True)
+
+    @property
+    def corrects_start(self) -> bool:
+        """Whether the starting model's own examples still hold, beside the new ones."""
+        start = self.start
+        return bool(
+            start
+            and self.options.quick
+            and (start.card.architecture, start.card.organ) == (self.architecture, self.task.organ)
+            and start.card.preprocessing == self.preprocessing
+            and start.card.classes.keys() & self.task.classes.keys()
+        )
+
+    @cached_property
+    def replay_buffer(self) -> list[Example]:
+        """The examples that a model under correction brings, numbered by this task's labels."""
+        if self.start is None or not self.corrects_start:
+            return []
+        old, new = list(self.start.card.labels), list(self.task.labels)
+        return [
+            example._replace(label=new.index(old[example.label]))
+            for example in load_replay_buffer(self.start.file("memory"))
+            if old[example.label] in new
+        ]
 
 
 def base_model(options: TrainingOptions) -> Model:
@@ -53,7 +103,14 @@ def base_model(options: TrainingOptions) -> Model:
     return load_model(DEFAULT_MODEL if is_hact else SECOND_OPINION, options.device)
 
 
-def recipe_for(options: TrainingOptions, base: Model, fetch: Fetch = fetch_encoder) -> Recipe:
+def configure(
+    options: TrainingOptions,
+    task: Task,
+    base: Model,
+    checkpoints: Path,
+    workers: Workers,
+    fetch: Fetch = fetch_encoder,
+) -> RunConfig:
     """A variant changes its profile's settings, and the user's own change both."""
     variant = VARIANTS[options.arch].changes if options.arch else {}
     kind = variant.get("kind", base.card.architecture.kind)
@@ -83,23 +140,25 @@ def recipe_for(options: TrainingOptions, base: Model, fetch: Fetch = fetch_encod
         for key, value in changes.items()
     ):
         raise InputError("Another form of encoder needs --start imagenet.")
-    design, pretrained = designed(settings, changes, source, fetch)
-    if design.preprocessing.encoder.kind == "absent":
+    architecture, settings, pretrained = apply_changes(settings, changes, source, fetch)
+    if settings.encoder.kind == "absent":
         raise InputError(f"{base.card.name} has no encoder, so it cannot be trained on images.")
     terms = with_encoder_terms(segmenter.terms, source)
-    segmenter = replace(segmenter, settings=design.preprocessing, terms=terms)
-    recipe = Recipe(design.architecture, segmenter, start, pretrained, profile)
-    if options.patches and not recipe.can_fine_tune:
+    segmenter = replace(segmenter, settings=settings, terms=terms)
+    config = RunConfig(
+        options, task, architecture, segmenter, start, pretrained, checkpoints, workers
+    )
+    if options.patches and not config.can_fine_tune:
         raise InputError("Patches fine-tune the encoder, and this one is frozen or unused.")
-    return recipe
+    return config
 
 
-def designed(
+def apply_changes(
     settings: Preprocessing,
     changes: Changes,
     encoder: str | Path | None,
     fetch: Fetch = fetch_encoder,
-) -> tuple[Design, Encoder | None]:
+) -> tuple[Architecture, Preprocessing, Encoder | None]:
     """With an `encoder` to fetch, the changes under `encoder.` are the arguments that build it."""
     own = {key: value for key, value in changes.items() if key.startswith(_ENCODER) and encoder}
     stages, architecture = settings.model_dump(), {}
@@ -109,10 +168,10 @@ def designed(
             architecture[name] = value
         elif key not in own:
             stages.setdefault(stage, {})[name] = value
-    design = Design.checked({"architecture": architecture, "preprocessing": stages})
+    new = _ModelSettings.checked({"architecture": architecture, "preprocessing": stages})
     if not encoder:
-        return design, None
+        return new.architecture, new.preprocessing, None
     arguments = {key.removeprefix(_ENCODER): each for key, each in own.items() if key != _PER_SCALE}
     pretrained = fetch(str(encoder), arguments)
-    preprocessing = design.preprocessing.model_copy(update={"encoder": pretrained.settings})
-    return design.model_copy(update={"preprocessing": preprocessing}), pretrained
+    preprocessing = new.preprocessing.model_copy(update={"encoder": pretrained.settings})
+    return new.architecture, preprocessing, pretrained

@@ -1,22 +1,31 @@
-"""Where a training run puts its model, without harm to what is there."""
+"""Writing a new model's folder, without harm to what is there."""
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from napari_hact.backbone.pretrained import PretrainedSettings
 from napari_hact.models.card import Weights
+from napari_hact.models.classifier import Classifier
 from napari_hact.models.folder import CARD
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import claimed
+from napari_hact.runtime.weights import save_weights, sha256, write_tensors
+from napari_hact.training.config import RunConfig
+from napari_hact.training.features.encoding import Example
+from napari_hact.training.features.replay import replay_tensors
+from napari_hact.training.splits.cohort import Cohort
+from napari_hact.training.splits.provenance import Provenance
 
 _MODEL_FILES = {CARD, ".DS_Store", *(f"{role}.safetensors" for role in Weights.model_fields)}
 
 
 def reserved(folder: Path) -> AbstractContextManager[None]:
-    """For the whole of a run. The lock lies beside the folder, which is replaced."""
+    """Keep other runs out. The lock lies beside the folder, as the folder is replaced."""
     _check_place(folder := Path(folder).resolve())
     return claimed(folder, folder.with_name(f".{folder.name}.lock"))
 
@@ -30,31 +39,36 @@ def _check_place(folder: Path) -> None:
 
 
 class Destination:
+    """A model is built as a draft beside its folder, and is moved there once it is whole."""
+
     def __init__(self, folder: Path, *, overwrite: bool) -> None:
         self.folder = Path(folder).resolve()
         self.name, self._overwrite = self.folder.name, overwrite
         # The report names images and patients, so it stays out of a folder that gets shared.
         self.report = self.folder.with_name(f"{self.name}-report")
         self.scratch = self.folder.with_name(f".{self.name}.training")
+        self._draft, self._replaced = self.scratch / "model", self.scratch / "replaced"
         # A run may have been killed between the two steps of `publish`.
-        if (self.scratch / "replaced").exists() and not self.folder.exists():
-            (self.scratch / "replaced").rename(self.folder)
+        if self._replaced.exists() and not self.folder.exists():
+            self._replaced.rename(self.folder)
         self._check()
 
-    @contextmanager
-    def claimed(self) -> Iterator[Path]:
-        """Give a folder to build in. After an error, the checkpoints stay for the next run."""
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        yield self.scratch / "model"
-        shutil.rmtree(self.scratch)
+    def empty_draft(self) -> Path:
+        shutil.rmtree(self._draft, ignore_errors=True)
+        self._draft.mkdir(parents=True)
+        return self._draft
 
-    def publish(self, draft: Path) -> None:
+    def publish(self) -> None:
         self._check()
         if self.folder.exists():
-            shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
-            self.folder.rename(self.scratch / "replaced")
-        draft.rename(self.folder)
-        shutil.rmtree(self.scratch / "replaced", ignore_errors=True)
+            shutil.rmtree(self._replaced, ignore_errors=True)
+            self.folder.rename(self._replaced)
+        self._draft.rename(self.folder)
+        shutil.rmtree(self._replaced, ignore_errors=True)
+
+    def clean_up(self) -> None:
+        """Call it only after success. After an error, the next run resumes from the checkpoints."""
+        shutil.rmtree(self.scratch)
 
     def _check(self) -> None:
         _check_place(self.folder)
@@ -71,3 +85,34 @@ class Destination:
             raise InputError(
                 f"{self.folder} holds a model already. Choose another name, or pass --overwrite."
             )
+
+
+def write_weights(
+    folder: Path,
+    nuclei_file: Path,
+    classifier: Classifier,
+    provenance: Provenance,
+    examples: Sequence[Example] = (),
+    *,
+    exact: bool = False,
+) -> Weights:
+    """Write all but the encoder, which is there already. The `examples` fill the replay buffer."""
+    files = {role: folder / f"{role}.safetensors" for role in Weights.model_fields}
+    shutil.copyfile(nuclei_file, files["nuclei"])
+    save_weights(classifier, files["classifier"], exact=exact)
+    tensors = provenance.tensors() | replay_tensors(examples)
+    write_tensors({name: each.contiguous() for name, each in tensors.items()}, files["memory"])
+    return Weights(**{role: sha256(file) for role, file in files.items()})
+
+
+def describe_training_data(config: RunConfig, training: Cohort, credit: str) -> str:
+    """The sentence for a model's card."""
+    counts, encoder = Counter(case.label for case in training.cases), config.preprocessing.encoder
+    names = [name for name in config.task.labels if name in config.task.classes or counts[name]]
+    each = ", ".join(f"{name} {counts[name]:,}" for name in names)
+    origin = (
+        f"the encoder {encoder.name}" if isinstance(encoder, PretrainedSettings) else "ImageNet"
+    )
+    origin = f"the model {config.start.card.name}" if config.start else origin
+    source = f" from {credit}" if credit else ""
+    return f"{len(training):,} cases{source} ({each}), starting from {origin}."

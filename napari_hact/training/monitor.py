@@ -1,8 +1,7 @@
-"""Telling the user how a training run is going."""
+"""Telling the user how a training run is going: its progress, notes and learning curves."""
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from napari_hact.runtime.progress import Progress, silent
@@ -12,6 +11,9 @@ ENCODER = "Fine-tuning the encoder"
 GRAPHS = "Building graphs"
 NETWORK = "Training the graph network"
 SCORING = "Scoring"
+
+Note = Callable[[str], None]
+"""Tells the user something that is not an error."""
 
 
 class Check(NamedTuple):
@@ -23,33 +25,44 @@ class Check(NamedTuple):
     score: float | None
 
 
-@dataclass(frozen=True)
-class Listener:
-    progress: Progress = silent
-    """Its fraction is of the expected time, so it also gives the time left."""
-    note: Callable[[str], None] = lambda _: None
-    check: Callable[[str, Check], None] = lambda stage, check: None
+class Monitor:
+    """Turns each stage's own progress into that of the whole run, and passes on each note once.
 
+    The fraction that it reports is of the expected time, so it also gives the time left.
+    """
 
-class Timeline:
-    """Turns each stage's own progress into that of the whole run."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress, self._started = progress, time.monotonic()
+    def __init__(
+        self,
+        progress: Progress = silent,
+        note: Note = lambda _: None,
+        check: Callable[[str, Check], None] = lambda stage, check: None,
+    ) -> None:
+        self._progress, self._note, self.check = progress, note, check
+        self._started = time.monotonic()
         self._ahead: list[tuple[str, float]] = []
+        self.notes: list[str] = []
+        self.stage_done = 0.0
+
+    def note(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.notes:
+                self.notes.append(message)
+                self._note(message)
 
     def expect(self, stages: Sequence[tuple[str, float]]) -> None:
         """Name the stages still to come, with rough seconds for each."""
         self._ahead = list(stages)
 
     def begin(self, name: str) -> Progress:
+        """Start a stage, and return the callback for its own progress."""
         names = [each for each, _ in self._ahead]
         place = names.index(name) + 1 if name in names else 0
         expected = self._ahead[place - 1][1] if place else 1.0
         self._ahead, began = self._ahead[place:], time.monotonic()
+        self.stage_done = 0.0
 
         def report(detail: str, done: float) -> None:
-            now = time.monotonic()
+            now, self.stage_done = time.monotonic(), done
             # The stage's own pace takes over from the guess.
             pace = (now - began + 0.05 * expected) / (done + 0.05)
             left = pace * (1 - done) + sum(seconds for _, seconds in self._ahead)

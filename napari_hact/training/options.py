@@ -119,6 +119,6 @@ class ComparisonOptions(_FittingOptions):
     fine_tune: bool = False
 
     def for_training(self, arch: str) -> TrainingOptions:
-        """Never from a model, which may have met the cases that are to score it."""
+        """Never from a model, which may have seen the cases that are to score it."""
         shared = self.model_dump(exclude={"archs", "seeds"})
         return TrainingOptions(**shared, arch=arch, start=IMAGENET)

@@ -1,159 +1,244 @@
-"""One training run, from a dataset to a model folder and its report."""
+"""One training run, from a dataset to a model folder and its report.
+
+The steps know nothing of cancelling, except that their progress callback may raise. What a cancel
+means is decided here: the first one cuts the remaining steps short, so that the user still gets a
+model, and a second one ends the run.
+"""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from napari_hact.exchange.files import write_table
-from napari_hact.images.grids import Indices
-from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import part, silent
-from napari_hact.runtime.workers import Workers, started
-from napari_hact.training.building import build_model
+from napari_hact.models.card import ModelCard
+from napari_hact.models.classifier import Classifier
+from napari_hact.models.folder import write_card
+from napari_hact.models.model import load_model
+from napari_hact.runtime.errors import CancelledError
+from napari_hact.runtime.progress import Progress, part
+from napari_hact.runtime.weights import load_weights
+from napari_hact.runtime.workers import started
 from napari_hact.training.cache import trim_cache
-from napari_hact.training.config import base_model, recipe_for
-from napari_hact.training.datasets.cases import Case
+from napari_hact.training.config import RunConfig, base_model, configure
 from napari_hact.training.datasets.opening import open_dataset
-from napari_hact.training.datasets.tasks import choose_task, spelling, with_classes
-from napari_hact.training.evaluation.predictions import outcomes
-from napari_hact.training.evaluation.report import write_report
-from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
-from napari_hact.training.job import Job
-from napari_hact.training.model_folder import Destination, reserved
-from napari_hact.training.monitor import SEGMENTING, Listener, Timeline
+from napari_hact.training.datasets.tasks import choose_task
+from napari_hact.training.evaluation.predictions import (
+    evaluate_prepared,
+    evaluate_start,
+    predictions,
+)
+from napari_hact.training.evaluation.report import card_scores, write_report, write_splits
+from napari_hact.training.evaluation.results import Evaluation, Training
+from napari_hact.training.features.encoding import Encoding, Example, training_examples
+from napari_hact.training.fit.calibration import calibrate, starting_trust
+from napari_hact.training.fit.classifier import (
+    learns_foci,
+    starting_classifier,
+    train_classifier,
+    validation_examples,
+    with_replay,
+)
+from napari_hact.training.fit.encoder import fine_tune, starting_encoder, store_encoder
+from napari_hact.training.fit.loop import Hooks
+from napari_hact.training.fit.schedules import (
+    begin_fit,
+    classifier_schedule,
+    expected_seconds,
+    n_copies,
+)
+from napari_hact.training.model_folder import (
+    Destination,
+    describe_training_data,
+    reserved,
+    write_weights,
+)
+from napari_hact.training.monitor import GRAPHS, NETWORK, SCORING, SEGMENTING, Monitor
 from napari_hact.training.options import TrainingOptions
-from napari_hact.training.splits.assignment import SIDE_NAMES, TRAIN
 from napari_hact.training.splits.cohort import (
     Cohort,
-    cohort_of,
-    final_split,
-    fold_splits,
+    Partition,
+    fold_partitions,
+    main_partition,
+    prepare_cohort,
     require_enough,
 )
 
 _TYPICAL_MM2 = 0.3
+# What is still done after a cancel.
+_SHORT_CASES_PER_CLASS = 20
+_SHORT_MINUTES = 0.25
+_SHORT_SCORED_CASES = 40
 
 
-def run_training(data: Path, out: Path, options: TrainingOptions, listener: Listener) -> Training:
+def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monitor) -> Training:
     with reserved(out), started(options.workers, options.scheduler) as workers:
-        return _run(data.absolute(), out, options, listener, workers)
+        # Read the dataset, and settle the classes and the configuration.
+        destination = Destination(out, overwrite=options.overwrite)
+        dataset = open_dataset(data, options)
+        patches = open_dataset(options.patches, options).cases if options.patches else []
+        base = base_model(options)
+        monitor.note(*dataset.notes)
+        task, cases = choose_task(dataset, options, base.card.task, monitor.note)
+        config = configure(options, task, base, destination.scratch, workers)
+        require_enough(cases, config)
 
+        # Segment the cases, and split them by patient.
+        guess = max(1, round(0.7 * len(cases)))
+        later = expected_seconds(config, guess, guess * _TYPICAL_MM2)
+        monitor.expect([(SEGMENTING, 0.7 * (len(cases) + len(patches))), *later])
+        cohort = prepare_cohort(cases, patches, config, monitor)
+        partition = main_partition(cohort, config, monitor.note)
+        folds = fold_partitions(cohort, config)
+        areas = [item.facts.tissue_mm2 for item in partition.training.items]
+        monitor.expect(expected_seconds(config, len(areas), sum(areas)))
 
-def _run(
-    data: Path, out: Path, options: TrainingOptions, listener: Listener, workers: Workers
-) -> Training:
-    notes: list[str] = []
-
-    def note(message: str) -> None:
-        if message not in notes:
-            notes.append(message)
-            listener.note(message)
-
-    destination = Destination(out, overwrite=options.overwrite)
-    dataset = open_dataset(data, options)
-    patches = open_dataset(options.patches.absolute(), options).cases if options.patches else []
-    base = base_model(options)
-    recipe = recipe_for(options, base)
-    for message in dataset.notes:
-        note(message)
-    task, cases = choose_task(dataset, options, base.card.task, note)
-    job = Job(
-        task,
-        recipe,
-        options,
-        destination.scratch,
-        replace(listener, note=note),
-        Timeline(listener.progress),
-        workers,
-    )
-    require_enough(cases, job)
-    cohort = _prepared_cohort(cases, patches, job)
-    sides = final_split(cohort, job)
-    splits = list(fold_splits(cohort, job, options.folds)) if options.folds else []
-    training = [item for item, _ in cohort.labelled(sides == TRAIN)]
-    _expect(job, len(training), sum(item.facts.tissue_mm2 for item in training))
-
-    with destination.claimed() as draft:
-        tested = build_model(job, cohort, sides, draft, destination.name, dataset.credit)
-        held_out, previous = tested.as_specific_as_labels(), _previous(job, cohort, tested)
-        destination.publish(draft)
-        _write_split(destination.report / "split.csv", cohort, sides)
+        # Train and score the model, and put it in its folder.
+        cancel = _Cancellation(monitor)
+        build = partial(_build_model, config, destination, dataset.credit, monitor, cancel)
+        tested = build(partition)
+        held_out, previous = tested.as_specific_as_labels(), evaluate_start(config, cohort, tested)
+        destination.publish()
+        write_splits(partition, destination.report)
         write_report(held_out, destination.report)
-        folded = _cross_validation(job, cohort, splits, draft, destination)
+
+        # Cross-validate, with a model that is made in the same way without each fold.
+        shutil.rmtree(report := destination.report / "cross-validation", ignore_errors=True)
+        results = [each for fold in folds if not cancel.requested for each in build(fold).outcomes]
+        folded = None
+        if folds and not cancel.requested:
+            folded = Evaluation(destination.name, task, results).as_specific_as_labels()
+            write_report(folded, report)
+        destination.clean_up()
     trim_cache()
-    for message in held_out.notes:
-        note(message)
-    return Training(destination.folder, destination.report, held_out, previous, folded, notes)
+    monitor.note(*held_out.notes)
+    return Training(
+        destination.folder, destination.report, held_out, previous, folded, monitor.notes
+    )
 
 
-def _expect(job: Job, n_cases: int, mm2: float, *first: tuple[str, float]) -> None:
-    stages = job.effort(n_cases).seconds(n_cases, mm2)
-    job.timeline.expect([*first, *stages * (1 + (job.options.folds or 0))])
+def _build_model(
+    config: RunConfig,
+    destination: Destination,
+    credit: str,
+    monitor: Monitor,
+    cancel: "_Cancellation",
+    partition: Partition,
+) -> Evaluation:
+    """Write a model as the destination's draft, and return its answers on the test split."""
+    draft, task, name = destination.empty_draft(), config.task, destination.name
 
+    # Fine-tune the encoder.
+    encoder = starting_encoder(config)
+    with cancel.caught():
+        fine_tune(encoder, config, partition, monitor)
+    encoding = store_encoder(encoder, config, draft)
+    del encoder  # From here on the stored one is used, and this one only takes up room.
 
-def _prepared_cohort(cases: Sequence[Case], patches: Sequence[Case], job: Job) -> Cohort:
-    total, n_training = len(cases) + len(patches), max(1, round(0.7 * len(cases)))
-    _expect(job, n_training, n_training * _TYPICAL_MM2, (SEGMENTING, 0.7 * total))
-    progress = job.timeline.begin(SEGMENTING)
-    items = job.prepared(cases, part(progress, 0, len(cases) / total))
-    labelled = job.prepared(patches, part(progress, len(cases) / total, 1))
-    names = sorted({spelling(item.case.label) for item in labelled})
-    if patches and len(names) < 2:
-        raise InputError("The patches need two or more classes.")
-    job.patches = [(item, names.index(spelling(item.case.label))) for item in labelled]
-    return cohort_of(items, job)
+    # Build graphs with its features, and train the classifier on them.
+    examples = _build_graphs(config, partition.training, encoding, monitor, cancel)
+    classifier = starting_classifier(config, examples)
+    examples = with_replay(examples, config.replay_buffer)
+    _fit_classifier(classifier, examples, config, partition, encoding, monitor, cancel)
+    provenance = partition.provenance()
+    weights = write_weights(draft, config.segmenter.file, classifier, provenance, examples)
 
+    # Calibrate on the validation split, with the rounded weights that users will get.
+    load_weights(classifier, draft / "classifier.safetensors", config.device)
+    progress = cancel.deferred(monitor.begin(SCORING))
+    validation, test = partition.validation, partition.test
+    if cancel.requested:
+        validation, test = (each.thinned(_SHORT_SCORED_CASES) for each in (validation, test))
+    answers = predictions(classifier, encoding, task, validation.items, part(progress, 0, 0.3))
+    trust = starting_trust(config, partition, weights.encoder)
+    card = ModelCard(
+        **dict(task),
+        name=name,
+        title=f"{name} ({config.architecture.title})",
+        architecture=config.architecture,
+        preprocessing=config.preprocessing.model_copy(update={"encoder": encoding.encoder}),
+        weights=weights,
+        trust=calibrate(trust, task, answers, validation, monitor.note),
+        training_data=describe_training_data(config, partition.training, credit),
+        licence=config.segmenter.terms,
+        scores=(),
+    )
+    write_card(card, draft)
 
-def _previous(job: Job, cohort: Cohort, held_out: Evaluation) -> Evaluation | None:
-    """The starting model's answers on the same cases, if it knows their labels."""
-    if job.start is None or not held_out.as_specific_as_labels().scores:
-        return None
-    card = job.start.card
-    if card.preprocessing != job.recipe.settings or job.options.nuclei:
-        return None
-    try:
-        cases = with_classes([each.case for each in held_out.scored], card.task)
-    except InputError:
-        return None
-    prepared = {id(item.case): item for item in cohort.items}
-    items = [
-        replace(prepared[id(each.case)], case=case)
-        for each, case in zip(held_out.scored, cases, strict=True)
-    ]
-    groups = np.array([each.group for each in held_out.scored])
-    results = outcomes(job.start, items, groups, silent)
-    return Evaluation(card.name, card.task, results, card.trust.temperature).as_specific_as_labels()
-
-
-def _cross_validation(
-    job: Job, cohort: Cohort, splits: Sequence[Indices], draft: Path, destination: Destination
-) -> Evaluation | None:
-    """Each case's answer from a model that was made in the same way without its fold."""
-    folder = destination.report / "cross-validation"
-    shutil.rmtree(folder, ignore_errors=True)
-    results: list[Outcome] = []
-    for sides in splits:
-        if job.is_hurried:
-            break
-        results += build_model(job, cohort, sides, draft, destination.name, "").outcomes
-    if job.is_hurried or not splits:
-        return None
-    evaluation = Evaluation(destination.name, job.task, results).as_specific_as_labels()
-    write_report(evaluation, folder)
+    # Score the stored model on the test split, and put the scores on its card.
+    model = load_model(draft, config.options.device)
+    evaluation = evaluate_prepared(model, test.items, test.groups, part(progress, 0.3, 1))
+    scores = card_scores(evaluation.as_specific_as_labels())
+    write_card(card.model_copy(update={"scores": scores}), draft)
     return evaluation
 
 
-def _write_split(path: Path, cohort: Cohort, sides: Indices) -> None:
-    rows = (
-        {
-            "image": item.case.name,
-            "label": item.case.label,
-            "group": group,
-            "split": SIDE_NAMES[side],
-        }
-        for item, group, side in zip(cohort.items, cohort.groups.tolist(), sides, strict=True)
-    )
-    write_table(path, ["image", "label", "group", "split"], rows)
+def _build_graphs(
+    config: RunConfig,
+    training: Cohort,
+    encoding: Encoding,
+    monitor: Monitor,
+    cancel: "_Cancellation",
+) -> list[Example]:
+    """After a cancel, only a few cases of each class are used, once each."""
+    task, progress, labels = config.task, monitor.begin(GRAPHS), training.labels
+    build = partial(training_examples, progress=progress, workers=config.workers)
+    if not cancel.requested:
+        with cancel.caught():
+            copies, foci = n_copies(config, len(training)), learns_foci(config, encoding)
+            return build(training.labelled, task, encoding, copies=copies, with_foci=foci)
+    few = np.hstack([np.flatnonzero(labels == n)[:_SHORT_CASES_PER_CLASS] for n in set(labels)])
+    return build(training.subset(few).labelled, task, encoding, copies=1, with_foci=False)
+
+
+def _fit_classifier(
+    classifier: Classifier,
+    examples: Sequence[Example],
+    config: RunConfig,
+    partition: Partition,
+    encoding: Encoding,
+    monitor: Monitor,
+    cancel: "_Cancellation",
+) -> None:
+    """A network that is cancelled before half-way has learnt too little, and gets a short fit."""
+    task, training, teacher = config.task, partition.training, encoding.teacher(config.task)
+    fit = partial(train_classifier, classifier.network, examples, task=task, teacher=teacher)
+    schedule = classifier_schedule(config, len(training))
+    hooks = begin_fit(NETWORK, config, training, monitor, encoding.encoder_hash, schedule)
+    if not cancel.requested:
+        with cancel.caught():
+            fit(validation_examples(partition.validation, task, encoding), schedule, hooks)
+    if cancel.requested and monitor.stage_done < 0.5:
+        short = schedule.model_copy(update={"minutes": _SHORT_MINUTES})
+        fit([], short, Hooks(monitor.begin(NETWORK)))
+
+
+class _Cancellation:
+    """Remembers the user's first cancel, and lets a second one end the run."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self.requested = monitor, False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        """A first cancel ends the block, and the run goes on after it."""
+        try:
+            yield
+        except CancelledError as error:
+            if self.requested:
+                message = "Training was cancelled. The same command resumes it."
+                raise CancelledError(message) from error
+            self.requested = True
+            self._monitor.expect([])
+            self._monitor.note("Stopped early. The best model so far is kept.")
+
+    def deferred(self, progress: Progress) -> Progress:
+        """For a stage that a first cancel lets finish, as the model needs it."""
+
+        def report(stage: str, fraction: float) -> None:
+            with self.caught():
+                progress(stage, fraction)
+
+        return report

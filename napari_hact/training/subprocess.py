@@ -1,4 +1,4 @@
-"""Training in a process of its own, for the Train dock.
+"""Training in a subprocess, for the Train dock.
 
 The first line of standard input is the request, and each later one cancels. Each line of standard
 output is an event. Both are pickles in hexadecimal, which only ever pass between these two ends.
@@ -13,7 +13,7 @@ from typing import Any
 
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.progress import cancellable
-from napari_hact.training.monitor import Listener
+from napari_hact.training.monitor import Monitor
 from napari_hact.training.options import TrainingOptions
 
 # -P keeps a stray module in the working folder from being imported.
@@ -47,13 +47,13 @@ def main() -> None:
         os._exit(1)  # The viewer is gone. The run can be resumed.
 
     Thread(target=listen, daemon=True).start()
-    listener = Listener(
+    monitor = Monitor(
         cancellable(lambda stage, fraction: send("progressed", stage, fraction), cancelled),
         lambda message: send("noted", message),
         lambda stage, check: send("checked", stage, check),
     )
     try:
-        send("succeeded", run_training(*request, listener))
+        send("succeeded", run_training(*request, monitor))
     except Exception as error:
         if not isinstance(error, HactError):
             traceback.print_exc()

@@ -50,6 +50,8 @@ VARIANTS = {
 
 
 class Profile(NamedTuple):
+    """How a paper trained its network."""
+
     changes: Changes
     encoder: str | None
     batch_size: int
@@ -67,7 +69,7 @@ _HACT_PAPER: Changes = {
     "readout": "sum",
     "stain.mpp": 0.25,
     "regions.max_area_um2": 1e7,
-    # The crops need no maps, so these serve only to tell unfamiliar tissue.
+    # The crops need no maps, so these serve only to find out-of-distribution tissue.
     "features.scales": [{"mpp": mpp, "views": 1} for mpp in (1.2, 2, 3.2)],
 }
 _TILES_PAPER: Changes = {

@@ -13,7 +13,7 @@ from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.weights import save_weights
 from napari_hact.training.features.crops import EVERY_SCALE
 from napari_hact.training.fit.encoder import train_encoder
-from napari_hact.training.fit.loop import Schedule, Watch
+from napari_hact.training.fit.loop import Hooks, Schedule
 
 DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 
@@ -36,9 +36,9 @@ def encoder_file(options: Namespace, run: str) -> Path:
             learning_rate=3e-5,
             bfloat16=prefers_bfloat16(device),
         )
-        watch = Watch(log_every(60), checkpoint=path.with_suffix(".checkpoint"))
+        hooks = Hooks(log_every(60), checkpoint=path.with_suffix(".checkpoint"))
         train_encoder(
-            encoder.to(device), corpus.labels, strata, [], schedule, watch, EVERY_SCALE, is_raw=True
+            encoder.to(device), corpus.labels, strata, [], schedule, hooks, EVERY_SCALE, is_raw=True
         )
         save_weights(encoder, path)
     return path

@@ -14,18 +14,19 @@ import napari_hact
 from napari_hact.backbone.vit import VitSettings
 from napari_hact.exchange.files import write_table
 from napari_hact.graphs.features import FeatureSettings, Scale
-from napari_hact.models.card import ModelCard, Preprocessing, Weights
+from napari_hact.models.card import ModelCard, Preprocessing
 from napari_hact.models.classifier import blank_classifier
 from napari_hact.models.folder import CARD, write_card
 from napari_hact.models.model import Model
 from napari_hact.models.tile_networks import BaselineSettings
 from napari_hact.runtime.bundled import BUNDLED
-from napari_hact.runtime.weights import save_weights, sha256
+from napari_hact.runtime.weights import sha256
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.features.preparation import Prepared, Segmenter, prepare
 from napari_hact.training.fit.calibration import unvalidated
+from napari_hact.training.model_folder import write_weights
 from napari_hact.training.splits.assignment import TRAIN
-from napari_hact.training.splits.provenance import Memory, save_memory
+from napari_hact.training.splits.provenance import Provenance
 
 TASK = PRESETS["bach"]
 ARCHITECTURES = {"breast-hact": "hact", "breast-ms-rgcn": "ms-rgcn"}
@@ -80,27 +81,23 @@ def uncalibrated_model(options: Namespace, run: str, name: str) -> Model:
 
 
 def _start(options: Namespace, run: str) -> Path:
-    """A model to train from, which holds the encoder and knows the images that it has met."""
+    """A model to train from, which holds the encoder and knows the images that it has seen."""
     folder = options.out / run / "start"
     if not (folder / CARD).exists():
         folder.mkdir(parents=True, exist_ok=True)
-        files = {role: folder / f"{role}.safetensors" for role in Weights.model_fields}
-        met = [item for item in prepared(options) if not RUNS[run].leaves_out(item.case)]
-        shutil.copyfile(BUNDLED / "nuclei.safetensors", files["nuclei"])
-        shutil.copyfile(encoder_file(options, run), files["encoder"])
+        seen = [item for item in prepared(options) if not RUNS[run].leaves_out(item.case)]
+        shutil.copyfile(encoder_file(options, run), folder / "encoder.safetensors")
         architecture = BaselineSettings(pooling="mean")
         blank = blank_classifier(architecture, SETTINGS.encoder.widths, list(TASK.classes))
-        save_weights(blank, files["classifier"])
-        memory = Memory([item.fingerprint for item in met], np.full(len(met), TRAIN))
-        save_memory(memory, files["memory"])
+        provenance = Provenance([item.signature for item in seen], np.full(len(seen), TRAIN))
         card = ModelCard(
             **dict(TASK),
             name="start",
             title="An encoder with an untrained classifier",
             architecture=architecture,
             preprocessing=SETTINGS,
-            weights=Weights(**{role: sha256(file) for role, file in files.items()}),
-            trust=unvalidated(TASK, [item.facts for item in met]),
+            weights=write_weights(folder, BUNDLED / "nuclei.safetensors", blank, provenance),
+            trust=unvalidated(TASK, [item.facts for item in seen]),
             training_data="",
             licence=LICENCE,
             scores=(),

@@ -30,12 +30,12 @@ from napari_hact.training.cache import cached
 class Record:
     trial: Trial
     graphs: dict[str, HeteroData]
-    looks: Appearance
+    embeddings: Appearance
     facts: Facts
 
     def prediction(self, model: Model) -> Prediction:
         graph = self.graphs[model.card.architecture.kind]
-        return predict(model.classifier, graph, self.looks, self.facts, model.card)
+        return predict(model.classifier, graph, self.embeddings, self.facts, model.card)
 
 
 def records(options: Namespace, run: str, model: Model) -> list[Record]:
@@ -53,15 +53,15 @@ def records(options: Namespace, run: str, model: Model) -> list[Record]:
 
 
 def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str, np.ndarray]:
-    """Without the regions with the most evidence by each explainer, and without random ones."""
+    """Without the superpixels with the most evidence by each explainer, and without random ones."""
     graph, network = record.graphs["hact"], model.classifier.network
     count = len(graph["tissue"].x)
-    cell, region = graph[ASSIGNMENT].edge_index
+    cell, superpixel = graph[ASSIGNMENT].edge_index
 
     def without(order: np.ndarray) -> np.ndarray:
         kept = {kind: torch.ones_like(x[:, 0], dtype=bool) for kind, x in graph.x_dict.items()}
         kept["tissue"][order[: count // 5]] = False
-        kept["cell"][cell] = kept["tissue"][region]
+        kept["cell"][cell] = kept["tissue"][superpixel]
         return network(graph.subgraph(kept)).logits[0].cpu().numpy()
 
     shuffled = np.random.default_rng(0).permutation(count)
@@ -69,7 +69,7 @@ def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str
         title: explain(network, graph, name)[label].regions
         for name, title in EXPLAINER_NAMES.items()
     }
-    # Regions that tie go in random order, and not from the top of the image down.
+    # Superpixels that tie go in random order, and not from the top of the image down.
     orders = {
         title: shuffled[np.argsort(-heat[shuffled], kind="stable")] for title, heat in heats.items()
     }
@@ -86,5 +86,5 @@ def _record(trial: Trial, stages: Stages, model: Model) -> Record:
         each.kind: graph_for(each, material, stages.tissue(), hierarchy)
         for each in (HactSettings(), MsRgcnSettings())
     }
-    looks = appearance(stages.tissue(), pyramid, model.encoder)
-    return Record(trial, graphs, looks, stages.facts(settings, model.nuclei))
+    embeddings = appearance(stages.tissue(), pyramid, model.encoder)
+    return Record(trial, graphs, embeddings, stages.facts(settings, model.nuclei))

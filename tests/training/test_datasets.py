@@ -36,7 +36,7 @@ def mask(*values, palette=False):
 
 def test_class_folders_within_split_folders(tree):
     dataset = tree("Train/A/1.png", "Train/B/1.png", "val/A/2.png", "x.png", "A/._3.png", mpp=0.5)
-    assert [(c.label, c.side) for c in dataset.cases] == [
+    assert [(c.label, c.split) for c in dataset.cases] == [
         ("A", "train"),
         ("B", "train"),
         ("A", "validation"),
@@ -64,7 +64,7 @@ def test_bracs(tree, tmp_path):
         "BRACS_RoI/latest_version/train/4_ADH/BRACS_1_ADH_12.png",
         "BRACS_RoI/previous_versions/train/3_ADH/BRACS_1_ADH_12.png",
     )
-    assert [(c.label, c.side, c.patient, c.slide, c.pixel_size[0]) for c in dataset.cases] == [
+    assert [(c.label, c.split, c.patient, c.slide, c.pixel_size[0]) for c in dataset.cases] == [
         ("FEA", "test", "67", "BRACS_2", 0.25),
         ("ADH", "train", "67", "BRACS_1", 0.25),
     ]
@@ -85,8 +85,8 @@ def test_bach_has_the_published_268_and_132(tree):
         ),
         "ICIAR2018_BACH_Challenge/WSI/A01.svs",
     )
-    sides = [case.side for case in dataset.cases]
-    assert (sides.count("train"), sides.count("test"), dataset.task) == (268, 132, "bach")
+    splits = [case.split for case in dataset.cases]
+    assert (splits.count("train"), splits.count("test"), dataset.task) == (268, 132, "bach")
 
 
 def test_panda(tree, tmp_path):
@@ -94,7 +94,7 @@ def test_panda(tree, tmp_path):
     header = "image_id,data_provider,isup_grade,gleason_score"
     (tmp_path / "train.csv").write_text("\n".join([header, *rows]))
     dataset = tree("train_images/a.tiff", "train_images/b.tiff", "train_label_masks/b_mask.tiff")
-    assert [(c.label, c.side, len(c.masks)) for c in dataset.cases] == [
+    assert [(c.label, c.split, len(c.masks)) for c in dataset.cases] == [
         ("0", "train", 0),
         ("3", "test", 1),
     ]
@@ -138,7 +138,7 @@ def test_zurich(tree, tmp_path):
         ("Gleason_masks_test_pathologist1/mask1_ZT80_38_A_1_1.png", mask(1, 4, palette=True)),
         ("Gleason_masks_test_pathologist2/mask2_ZT80_38_A_1_1.png", mask(2, 4, palette=True)),
     )
-    assert [(case.label, case.side) for case in dataset.cases] == [
+    assert [(case.label, case.split) for case in dataset.cases] == [
         ("5+3", "train"),
         ("4+3", "validation"),
         ("Benign", "validation"),
@@ -147,8 +147,8 @@ def test_zurich(tree, tmp_path):
     assert "ZT76_39_A_1_3" in dataset.notes[0]
 
 
-@pytest.mark.parametrize(("fold", "sides"), [(1, ["test", "train"]), (2, ["train", "validation"])])
-def test_vancouver_takes_the_pathologists_vote(fold, sides, tree):
+@pytest.mark.parametrize(("fold", "splits"), [(1, ["test", "train"]), (2, ["train", "validation"])])
+def test_vancouver_takes_the_pathologists_vote(fold, splits, tree):
     dataset = tree(
         "Train Imgs/slide001_core003.jpg",
         "Train Imgs/slide002_core001.jpg",
@@ -159,7 +159,7 @@ def test_vancouver_takes_the_pathologists_vote(fold, sides, tree):
         published_split=fold,
     )
     assert [case.label for case in dataset.cases] == ["4+3", "Benign"]
-    assert [case.side for case in dataset.cases] == sides
+    assert [case.split for case in dataset.cases] == splits
 
 
 @pytest.mark.parametrize(

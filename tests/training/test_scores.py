@@ -10,7 +10,8 @@ from napari_hact.models.task import Task
 from napari_hact.models.trust import Facts, Signals, prediction_set
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.evaluation.scores import score
-from napari_hact.training.fit.calibration import UNNAMED, calibrated, fit_temperature, unvalidated
+from napari_hact.training.fit.calibration import calibrated, fit_temperature, unvalidated
+from napari_hact.training.splits.assignment import UNNAMED
 
 FACTS = Facts(fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
 TASK = Task(classes={"a": "a", "b": "b"})

@@ -31,7 +31,7 @@ def read(tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         cases = open_dataset(tmp_path / name, DataOptions()).cases
-        return [(c.name, c.label, c.patient, c.side, c.pixel_size) for c in cases]
+        return [(c.name, c.label, c.patient, c.split, c.pixel_size) for c in cases]
 
     return run
 

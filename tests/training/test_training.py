@@ -29,13 +29,13 @@ def write_table(path, header, rows):
 @pytest.fixture(scope="module")
 def table(class_folders, tmp_path_factory):
     """Four cases of each class to train on, two to validate and two to test."""
-    sides = ["train"] * 4 + ["val", "val", "test", "test"]
+    splits = ["train"] * 4 + ["val", "val", "test", "test"]
     rows = [
         (
             path,
             path.parent.name,
             f"secret-{path.parent.name}{path.stem}",
-            sides[int(path.stem)],
+            splits[int(path.stem)],
             0.5,
         )
         for path in sorted(class_folders.glob("*/*.png"))
@@ -196,7 +196,7 @@ def test_the_command_cross_validates(class_folders, tmp_path):
     [
         (lambda rows: rows[:10], "Too few examples.* Sparse has 2"),
         (lambda rows: [[*row[:2], "one patient", *row[3:]] for row in rows], "Too few examples"),
-        (lambda rows: rows[:12] + rows[14:], "validation side .* no case of Sparse"),
+        (lambda rows: rows[:12] + rows[14:], "validation split has no case of Sparse"),
     ],
 )
 def test_data_that_cannot_give_a_score_is_refused(change, reason, table, tmp_path):

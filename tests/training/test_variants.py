@@ -171,19 +171,19 @@ def test_a_comparison_scores_each_case_once_a_seed_and_resumes(
     ).output
 
 
-def test_a_tables_folds_keep_a_patient_and_a_tuned_encoder_off_the_test_side(
+def test_a_tables_folds_keep_a_patient_and_a_tuned_encoder_off_the_test_split(
     hub, few, tmp_path, monkeypatch
 ):
     paths = sorted(few.glob("*/*.png"))
     lines = [f"{p},{p.parent.name},{n},{p.stem}" for p, n in zip(paths, "abcdae", strict=True)]
     (tmp_path / "t.csv").write_text("\n".join(["image,label,patient,fold", *lines]))
-    met, new_encoder = [], comparison.new_encoder
+    met, fine_tune = [], comparison.fine_tune
 
-    def watched(job, training, *more):
-        met.append({item.case.patient for item, _ in training})
-        return new_encoder(job, training, *more)
+    def watched(encoder, config, partition, monitor):
+        met.append({case.patient for case in partition.training.cases})
+        fine_tune(encoder, config, partition, monitor)
 
-    monkeypatch.setattr(comparison, "new_encoder", watched)
+    monkeypatch.setattr(comparison, "fine_tune", watched)
     options = {"archs": ["encoder", "encoder-fine"], "fine_tune": True, "epochs": 1, "mpp": 0.5}
     result = napari_hact.compare(tmp_path / "t.csv", **options)
     assert met == [set("bce"), set("cde"), set("abd")]

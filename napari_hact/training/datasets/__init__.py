@@ -1,1 +1,1 @@
-"""Labelled cases, from the layouts that people keep them in."""
+"""Reading labelled cases from the layouts that people keep them in, and settling their classes."""

@@ -14,9 +14,9 @@ from napari_hact.images.picture import FINEST_MPP, PixelSize
 from napari_hact.images.reading import read_label_image, read_picture
 from napari_hact.images.region import Region
 
-Side = Literal["train", "validation", "test"]
+SplitName = Literal["train", "validation", "test"]
 
-_SIDES: dict[str, Side] = {
+_SPLIT_WORDS: dict[str, SplitName] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -30,7 +30,7 @@ class Case:
     label: str
     patient: str = ""
     slide: str = ""
-    side: Side | None = None
+    split: SplitName | None = None
     pixel_size: PixelSize | None = None
     """It overrides the file's."""
     outline: BaseGeometry | None = None
@@ -46,7 +46,7 @@ class Case:
 
     @property
     def is_named(self) -> bool:
-        """Whether a split can keep its patient's other images on the same side."""
+        """Whether its patient or slide is known, so that their other images can join its split."""
         return bool(self.patient or self.slide)
 
     def read(self, mpp: float = FINEST_MPP) -> Region:
@@ -83,5 +83,5 @@ def listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + more
 
 
-def side_named(word: str) -> Side | None:
-    return _SIDES.get(word.strip().casefold())
+def split_named(word: str) -> SplitName | None:
+    return _SPLIT_WORDS.get(word.strip().casefold())

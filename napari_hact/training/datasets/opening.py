@@ -10,7 +10,7 @@ from napari_hact.exchange.tables import TABLE_SUFFIXES, NoHeaderError
 from napari_hact.images.limits import check_mpp
 from napari_hact.images.reading import read_pixel_size
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
-from napari_hact.training.datasets.cases import Case, Dataset, listed, side_named
+from napari_hact.training.datasets.cases import Case, Dataset, listed, split_named
 from napari_hact.training.datasets.public_sets import (
     read_bach,
     read_bracs,
@@ -60,7 +60,7 @@ def read_dataset(path: Path, published_split: int = 1) -> Dataset:
         or read_panda(path, images)
         or read_zurich(path, images)
         or read_vancouver(images, published_split)
-        or read_class_folders(path, images, notes)
+        or _read_class_folders(path, images, notes)
     )
 
 
@@ -89,8 +89,8 @@ def _once_each(cases: Sequence[Case]) -> list[Case]:
     ]
     if clashing:
         raise InputError(f"These images are listed with two labels: {listed(clashing)}.")
-    # Listed on two sides, an image is kept so that the split can leave one of them out.
-    return list({(case.path, case.side, case.patient): case for case in cases}.values())
+    # An image that is listed in two splits is kept twice, so that splitting can leave one out.
+    return list({(case.path, case.split, case.patient): case for case in cases}.values())
 
 
 def _lacks_pixel_size(case: Case) -> bool:
@@ -100,15 +100,16 @@ def _lacks_pixel_size(case: Case) -> bool:
         return False
 
 
-def read_class_folders(folder: Path, images: Sequence[Input], notes: list[str]) -> Dataset:
+def _read_class_folders(folder: Path, images: Sequence[Input], notes: list[str]) -> Dataset:
+    """A folder for each class, perhaps within folders named train, val and test."""
     cases, loose = [], []
     for image in images:
         parents = image.name.split("/")[:-1]
-        side = next(filter(None, map(side_named, parents[:2])), None)
-        parents = [name for name in parents if not side_named(name)]
+        split = next(filter(None, map(split_named, parents[:2])), None)
+        parents = [name for name in parents if not split_named(name)]
         if parents:
             slide = "/".join(parents[1:])
-            cases.append(Case(image.name, image.path, parents[0], slide=slide, side=side))
+            cases.append(Case(image.name, image.path, parents[0], slide=slide, split=split))
         else:
             loose.append(image.name)
     if not cases:
@@ -121,5 +122,5 @@ def read_class_folders(folder: Path, images: Sequence[Input], notes: list[str]) 
     if len({case.slide for case in cases}) < _FEWEST_PATIENT_FOLDERS:
         cases = [replace(case, slide="") for case in cases]
     else:
-        notes.append("The images of each subfolder stay on one side of the split.")
+        notes.append("The images of each subfolder stay in one split.")
     return Dataset(cases, notes=notes)

@@ -11,7 +11,7 @@ from napari_hact.batch.inputs import Input
 from napari_hact.exchange.tables import NoHeaderError, read_table
 from napari_hact.runtime.weights import sha256
 from napari_hact.training.cache import cached
-from napari_hact.training.datasets.cases import Case, Dataset, Side, listed, side_named
+from napari_hact.training.datasets.cases import Case, Dataset, SplitName, listed, split_named
 
 _TASK = "grade-groups"
 _PATTERNS = "Benign", "3", "4", "5"
@@ -20,10 +20,10 @@ _PANDA_CODES = {
     "radboud": ((1, "Benign"), *enumerate(_PATTERNS, start=2)),
 }
 _ZURICH_NAME = re.compile(r"(ZT\d+)_\d+_[A-Z]_\d+_\d+")
-_ZURICH_SIDES: dict[str, Side] = {"ZT76": "validation", "ZT80": "test"}
+_ZURICH_SPLITS: dict[str, SplitName] = {"ZT76": "validation", "ZT80": "test"}
 _VANCOUVER_NAME = re.compile(r"slide0*(\d+)_core\d+")
 _VANCOUVER_CODES = (1, "Benign"), (6, "Benign"), (3, "3"), (4, "4"), (5, "5")
-_VANCOUVER_SPLITS: tuple[dict[int, Side], ...] = (
+_VANCOUVER_SPLITS: tuple[dict[int, SplitName], ...] = (
     {2: "train", 5: "train", 6: "train", 7: "train", 3: "validation", 1: "test"},
     {1: "train", 3: "train", 6: "train", 7: "train", 2: "validation", 5: "test"},
     {1: "train", 2: "train", 3: "train", 5: "train", 7: "validation", 6: "test"},
@@ -56,9 +56,9 @@ def read_panda(folder: Path, images: Sequence[Input]) -> Dataset | None:
             continue
         mask = files.get(f"{name}_mask")
         case = Case(files[name].name, files[name].path, grade, slide=name, is_biopsy=True)
-        side: Side = "test" if centre == "radboud" else "train"
+        split: SplitName = "test" if centre == "radboud" else "train"
         codes = _PANDA_CODES.get(centre, ())
-        cases.append(replace(case, side=side, masks=(mask.path,) if mask else (), codes=codes))
+        cases.append(replace(case, split=split, masks=(mask.path,) if mask else (), codes=codes))
     notes = [f"These slides of train.csv are not there: {listed(absent, 3)}."] if absent else []
     credit = "PANDA (Bulten et al., 2022), CC BY-NC-SA 4.0"
     return Dataset(cases, _TASK, credit, notes) if rows else None
@@ -80,7 +80,7 @@ def read_zurich(folder: Path, images: Sequence[Input]) -> Dataset | None:
                     image.name,
                     image.path,
                     scores.get(core, ""),
-                    side=_ZURICH_SIDES.get(match[1], "train"),
+                    split=_ZURICH_SPLITS.get(match[1], "train"),
                     pixel_size=(0.23, 0.23),
                     masks=(masks[core],) if core in masks else (),
                     codes=tuple(enumerate(_PATTERNS)),
@@ -94,13 +94,13 @@ def read_vancouver(images: Sequence[Input], published_split: int) -> Dataset | N
     for image in images:
         if "_classimg" in image.path.stem:
             masks.setdefault(image.path.stem.split("_classimg")[0], []).append(image.path)
-    sides = _VANCOUVER_SPLITS[published_split - 1]
+    splits = _VANCOUVER_SPLITS[published_split - 1]
     cases = [
         Case(
             image.name,
             image.path,
             "",
-            side=sides.get(int(match[1]), "train"),
+            split=splits.get(int(match[1]), "train"),
             pixel_size=(0.25, 0.25),
             masks=tuple(masks.get(image.path.stem, ())),
             codes=_VANCOUVER_CODES,
@@ -172,7 +172,7 @@ def read_bracs(images: Sequence[Input]) -> Dataset | None:
             match[2],
             patients.get(match[1], ""),
             match[1],
-            side_named(image.path.parents[1].name),
+            split_named(image.path.parents[1].name),
             (0.25, 0.25),
         )
         for image, match in found
@@ -187,10 +187,10 @@ def read_bach(images: Sequence[Input]) -> Dataset | None:
         label, match = image.path.parent.name, _BACH_NAME.fullmatch(image.path.name)
         if match and label in _BACH_TRAINING and image.path.parents[1].name == "Photos":
             number = int(match[2])
-            side: Side = "train" if number in _BACH_TRAINING[label] else "test"
+            split: SplitName = "train" if number in _BACH_TRAINING[label] else "test"
             # Most patients are unknown, but neighbouring files often share one.
-            block = f"{side} {label} {(number - 1) // _BACH_BLOCK}"
-            case = Case(image.name, image.path, label, side=side, cluster=block)
+            block = f"{split} {label} {(number - 1) // _BACH_BLOCK}"
+            case = Case(image.name, image.path, label, split=split, cluster=block)
             cases.append(replace(case, pixel_size=(0.42, 0.42)))
     return Dataset(cases, "bach", "BACH (Aresta et al., 2019), CC BY-NC-ND 4.0") if cases else None
 

@@ -9,7 +9,7 @@ from napari_hact.exchange.tables import Row, read_table
 from napari_hact.images.limits import check_mpp
 from napari_hact.images.reading import IMAGE_SUFFIXES
 from napari_hact.runtime.errors import InputError
-from napari_hact.training.datasets.cases import Case, Dataset, listed, side_named
+from napari_hact.training.datasets.cases import Case, Dataset, listed, split_named
 
 COLUMNS = {
     "image": ("image", "image path", "image file", "image name", "file", "file name", "file path",
@@ -50,7 +50,7 @@ def read_cases_table(path: Path) -> Dataset:
 
 def _case(table: Path, row: Row, image: Path, mask: Path | None) -> Case:
     cells, where = row.cells, f"Row {row.line} of {table.name}"
-    if cells["split"] and not side_named(cells["split"]):
+    if cells["split"] and not split_named(cells["split"]):
         raise InputError(f"{where} has the split '{cells['split']}'. Use train, val or test.")
     try:
         number = cells["mpp"].replace(",", ".").rstrip(" µμum/px")
@@ -69,7 +69,7 @@ def _case(table: Path, row: Row, image: Path, mask: Path | None) -> Case:
         cells["label"],
         cells["patient"],
         cells["slide"],
-        side_named(cells["split"]),
+        split_named(cells["split"]),
         None if mpp is None else (mpp, mpp),
         masks=(mask,) if mask else (),
         codes=_MASK_CODES if mask else (),

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import combinations
@@ -12,13 +12,14 @@ from napari_hact.models.task import MAX_CLASSES, Task
 from napari_hact.runtime.errors import InputError
 from napari_hact.training.datasets.cases import Case, Dataset, listed
 from napari_hact.training.datasets.presets import PRESETS
+from napari_hact.training.monitor import Note
 from napari_hact.training.options import TrainingOptions
 
 _PREFIX = re.compile("^(ab|a|non|un|in|im|pre|dys|hyper|hypo|micro|macro|endo|ecto|exo)")
 
 
 def choose_task(
-    dataset: Dataset, options: TrainingOptions, start: Task, note: Callable[[str], None]
+    dataset: Dataset, options: TrainingOptions, start: Task, note: Note
 ) -> tuple[Task, list[Case]]:
     """Return the task, and the cases with its classes as their labels."""
     cases = mapped(dataset.cases, options.mapping)
@@ -75,6 +76,7 @@ def merged_task(task: Task, mapping: Mapping[str, str]) -> tuple[Task, dict[str,
 
 
 def mapped(cases: Sequence[Case], mapping: Mapping[str, str]) -> list[Case]:
+    """The cases with their labels renamed, less those whose new name is empty."""
     labels = {label: renamed(label, mapping) for label in {case.label for case in cases}}
     kept = [replace(case, label=labels[case.label]) for case in cases if labels[case.label]]
     if not kept:
@@ -83,6 +85,7 @@ def mapped(cases: Sequence[Case], mapping: Mapping[str, str]) -> list[Case]:
 
 
 def with_classes(cases: Sequence[Case], task: Task) -> list[Case]:
+    """The cases with each label spelt as the task spells it."""
     lookup = class_lookup(task)
     if unknown := sorted({case.label for case in cases if spelling(case.label) not in lookup}):
         raise InputError(
@@ -101,7 +104,7 @@ def own_task(names: Sequence[str], *, ordered: bool) -> Task:
     return Task(classes={name: name for name in names}, ordered=ordered)
 
 
-def _preset(name: str, labels: Mapping[str, str], note: Callable[[str], None]) -> Task:
+def _preset(name: str, labels: Mapping[str, str], note: Note) -> Task:
     """A preset, less the classes that have no case."""
     if name not in PRESETS:
         raise InputError(f"There is no task '{name}'. Choose one of {', '.join(PRESETS)}.")

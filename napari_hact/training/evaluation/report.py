@@ -1,4 +1,4 @@
-"""Writing an evaluation as a table, scores and plots."""
+"""Writing an evaluation as tables, scores and plots, and as the scores on a card."""
 
 import json
 from pathlib import Path
@@ -11,9 +11,17 @@ from matplotlib.figure import Figure
 
 from napari_hact.exchange.files import write_table
 from napari_hact.exchange.review_tables import among_cell
+from napari_hact.models.card import Score
 from napari_hact.runtime.files import replacing
-from napari_hact.training.evaluation.results import Evaluation
-from napari_hact.training.evaluation.scores import Estimate, calibration_error
+from napari_hact.training.evaluation.results import UNNAMED_PATIENTS, Evaluation
+from napari_hact.training.evaluation.scores import (
+    BALANCED_ACCURACY,
+    TITLES,
+    Estimate,
+    calibration_error,
+)
+from napari_hact.training.splits.assignment import SPLIT_NAMES
+from napari_hact.training.splits.cohort import Partition
 
 
 def write_report(evaluation: Evaluation, folder: Path) -> None:
@@ -47,6 +55,32 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
             figure = Figure(figsize=(5.5, 5), layout="constrained")
             draw(figure.subplots(), evaluation)
             figure.savefig(draft, format="png", dpi=150)
+
+
+def write_splits(partition: Partition, folder: Path) -> None:
+    cohort, splits = partition
+    rows = (
+        {"image": case.name, "label": case.label, "group": group, "split": SPLIT_NAMES[split]}
+        for case, group, split in zip(cohort.cases, cohort.groups.tolist(), splits, strict=True)
+    )
+    write_table(folder / "split.csv", ["image", "label", "group", "split"], rows)
+
+
+def card_scores(evaluation: Evaluation, measured_on: str = "") -> tuple[Score, ...]:
+    where = measured_on or (
+        f"{len(evaluation.scored):,} cases of {evaluation.n_groups:,} patients, slides or images "
+        "that were held out from training and tuning."
+    )
+    if not measured_on and evaluation.has_unnamed_patients:
+        where += f" {UNNAMED_PATIENTS}"
+    scores = {TITLES[key]: each for key, each in evaluation.scores.items() if key in TITLES} | {
+        f"Balanced accuracy, {title}": each[BALANCED_ACCURACY]
+        for title, each in evaluation.question_scores.items()
+    }
+    return tuple(
+        Score(name=name, value=each.value, interval=(each.low, each.high), measured_on=where)
+        for name, each in scores.items()
+    )
 
 
 def _metrics(evaluation: Evaluation) -> dict[str, Any]:

@@ -22,6 +22,8 @@ _ROUGH_BELOW = 20
 
 @dataclass(frozen=True)
 class Outcome:
+    """A model's answer for one labelled case."""
+
     case: Case
     status: str
     message: str
@@ -131,9 +133,9 @@ class Evaluation:
             truth = members[self.truth[asked]].argmax(axis=1)
             answers = self.probabilities[asked] ** self.temperature @ members
             if _can_score(truth):
-                sides = list(self.task.asking(index).classes)
+                branches = list(self.task.asking(index).classes)
                 answers /= answers.sum(axis=1, keepdims=True)
-                results[question.title] = score(truth, answers, self._groups[asked], sides)
+                results[question.title] = score(truth, answers, self._groups[asked], branches)
         return results
 
     @property

@@ -25,6 +25,8 @@ _RESAMPLES = 1000
 
 
 class Estimate(NamedTuple):
+    """A score with its 95% interval."""
+
     value: float
     low: float
     high: float

@@ -1,4 +1,4 @@
-"""Random changes of view and staining that leave the diagnosis alone."""
+"""Balanced sampling, and random changes of view and staining that leave the diagnosis alone."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -59,7 +59,9 @@ def _turn(angle: float) -> Floats:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
-def restain(image: RGB, rng: Generator, strength: float = 1.0, *, is_raw: bool = False) -> RGB:
+def augment_stain(
+    image: RGB, rng: Generator, strength: float = 1.0, *, is_raw: bool = False
+) -> RGB:
     """Imitate another laboratory and scanner: stain colours and amounts, light and focus.
 
     A network that reads raw images meets far more variety than one behind stain normalisation.

@@ -12,7 +12,12 @@ from numpy.typing import NDArray
 from napari_hact.backbone.encoder import TunedEncoder
 from napari_hact.images.grids import RGB, Floats, pixel_size
 from napari_hact.images.region import Region
-from napari_hact.training.features.augment import patient_weights, random_blob, random_view, restain
+from napari_hact.training.features.augment import (
+    augment_stain,
+    patient_weights,
+    random_blob,
+    random_view,
+)
 
 UNLABELLED = -1
 TRUTH_STEP = 2
@@ -79,6 +84,8 @@ class Batch(NamedTuple):
 
 
 class Sampler:
+    """Draws batches of crops, in which each stratum has its share."""
+
     def __init__(self, strata: Sequence[Stratum], encoder: TunedEncoder, zoom: Zoom) -> None:
         self._strata, self._zoom = strata, zoom
         self._shares = np.array([each.share for each in strata]) / sum(s.share for s in strata)
@@ -93,9 +100,9 @@ class Sampler:
         crop = self._crop(rng)
         return _stacked([self._cut(n, crop, rng) for n in self._drawn(rng, count)])
 
-    def changed(self, rng: Generator, count: int, *, is_raw: bool) -> Batch:
+    def augmented(self, rng: Generator, count: int, *, is_raw: bool) -> Batch:
         crop = self._crop(rng)
-        return _stacked([self._changed(n, crop, rng, is_raw) for n in self._drawn(rng, count)])
+        return _stacked([self._augmented(n, crop, rng, is_raw) for n in self._drawn(rng, count)])
 
     def _crop(self, rng: Generator) -> int:
         return self._stride * max(4, round(self._cells * rng.uniform(0.75, 1.15)))
@@ -105,7 +112,9 @@ class Sampler:
         places = (np.arange(count) + rng.random()) / count
         return np.searchsorted(self._shares.cumsum()[:-1], places).tolist()
 
-    def _changed(self, stratum: int, crop: int, rng: Generator, is_raw: bool) -> tuple[RGB, Truth]:
+    def _augmented(
+        self, stratum: int, crop: int, rng: Generator, is_raw: bool
+    ) -> tuple[RGB, Truth]:
         image, truth = self._cut(stratum, crop, rng)
 
         def paste(inset: RGB, inset_truth: Truth, share: float) -> None:
@@ -121,7 +130,7 @@ class Sampler:
             # A real focus is stained like its surroundings, so colour must not give it away.
             shift = rng.random() * np.subtract(cv2.mean(image), cv2.mean(inset))
             paste(cv2.add(inset, shift), inset_truth, rng.uniform(0.15, 0.5))
-        image = restain(image, rng, 0.8, is_raw=is_raw)
+        image = augment_stain(image, rng, 0.8, is_raw=is_raw)
         if rng.random() < 0.2:
             paste(np.full_like(image, 255), np.full_like(truth, UNLABELLED), rng.uniform(0.1, 0.6))
         return image, truth

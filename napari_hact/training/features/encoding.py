@@ -1,4 +1,4 @@
-"""A case's graph with an encoder's features: as it is, or changed for training."""
+"""Building a case's graph with an encoder's features: as it is, or augmented for training."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch_geometric.data import HeteroData
@@ -17,6 +18,7 @@ from napari_hact.graphs.features import (
     Pyramid,
     build_pyramid,
     mean_feature,
+    places_um,
 )
 from napari_hact.graphs.nodes import Material
 from napari_hact.graphs.pooling import ORIENTATIONS, encode
@@ -30,11 +32,21 @@ from napari_hact.models.task import Task
 from napari_hact.runtime.device import choose_device, device_of
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.inference import shared_network
-from napari_hact.training.cache import Entry
-from napari_hact.training.features.augment import elliptic_distance, log_uniform, restain
-from napari_hact.training.features.preparation import Prepared, Segmented
+from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.workers import Workers
+from napari_hact.training.cache import CacheEntry, compute_all
+from napari_hact.training.features.augment import (
+    augment_stain,
+    elliptic_distance,
+    log_uniform,
+    patient_weights,
+)
+from napari_hact.training.features.preparation import Labelled, Prepared, Segmented
 
 _FOCUS_SHARE = 0.08, 0.3
+# More foci teach the network to call whole regions by one doubtful spot.
+_FOCUS_WEIGHT = 0.05
+_MAX_PLACES = 2000
 
 Teacher = Callable[[HeteroData], Tensor]
 """Gives a graph's logits."""
@@ -43,23 +55,32 @@ _Build = Callable[[Region, Encoder, FeatureSettings], Pyramid]
 
 class Encoded(NamedTuple):
     graph: HeteroData
-    looks: Appearance | None = None
+    embeddings: Appearance | None = None
     focus_um: Floats | None = None
     """Where the lesion that gives the label is, if that is known."""
 
 
+class Example(NamedTuple):
+    """A labelled graph, which is loaded each time that it is used."""
+
+    load: Callable[[], Encoded]
+    label: int
+    weight: float = 1.0
+    """How often it is drawn, relative to the others of its class."""
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Its methods give entries of the cache, which are called for their content."""
+    """Builds graphs with one stored encoder. Its methods give entries of the cache."""
 
     encoder: EncoderSettings
     encoder_file: Path
     encoder_hash: str
     architecture: Architecture
     device: str
-    with_looks: bool = True
+    with_embeddings: bool = True
 
-    def plain(self, item: Prepared) -> Entry[Encoded]:
+    def plain(self, item: Prepared) -> CacheEntry[Encoded]:
         """Exactly what classifying the case gives the network."""
 
         def make() -> Encoded:
@@ -68,26 +89,26 @@ class Encoding:
 
         return self._cached(item, "plain", make)
 
-    def changed(self, item: Prepared, copy: int) -> Entry[Encoded]:
-        """An encoder knows its training images by heart. Changing them more than it is used to
+    def augmented(self, item: Prepared, copy: int) -> CacheEntry[Encoded]:
+        """An encoder is overfitted to its training images. Augmenting them more than it is used to
         gives the graph network features as doubtful as those of new patients."""
         if self.architecture.features in ("hand-crafted", "position"):
             return self.plain(item)
 
         def make() -> Encoded:
             found = item.segmented()
-            return self._changed(item, found, self._image(item, found), _rng(item, copy))
+            return self._augmented(item, found, self._image(item, found), _rng(item, copy))
 
         return self._cached(item, copy, make)
 
-    def inset(self, item: Prepared, host: Prepared) -> Entry[Encoded]:
+    def as_focus(self, item: Prepared, host: Prepared) -> CacheEntry[Encoded]:
         """The middle of a case as a small focus in another case's tissue."""
 
         def make() -> Encoded:
             found, rng = host.segmented(), _rng(item, 0)
             image, centre = _with_focus(found.image, item.segmented().image, rng)
-            changed = replace(self, with_looks=False)._changed(item, found, image, rng)
-            return changed._replace(focus_um=centre)
+            augmented = replace(self, with_embeddings=False)._augmented(item, found, image, rng)
+            return augmented._replace(focus_um=centre)
 
         return self._cached(item, host.key, make)
 
@@ -110,18 +131,20 @@ class Encoding:
 
     def _cached(
         self, item: Prepared, variant: object, make: Callable[[], Encoded]
-    ) -> Entry[Encoded]:
+    ) -> CacheEntry[Encoded]:
         features = self.encoder_hash, self.encoder, graph_key(self.architecture)
-        return Entry(("graph", item.key, features, self.with_looks, variant), make)
+        return CacheEntry(("graph", item.key, features, self.with_embeddings, variant), make)
 
     def _image(self, item: Prepared, found: Segmented) -> Region:
         needs_detail = self.architecture.features in ("crops", "hand-crafted")
         return item.in_full() if needs_detail else found.image
 
-    def _changed(self, item: Prepared, found: Segmented, image: Region, rng: Generator) -> Encoded:
+    def _augmented(
+        self, item: Prepared, found: Segmented, image: Region, rng: Generator
+    ) -> Encoded:
         is_raw = not item.settings.features.normalised
-        changed = Region(restain(image.pixels, rng, is_raw=is_raw), image.size_um)
-        return _halved(self._encoded(item, found, changed, partial(_changed_pyramid, rng)))
+        augmented = Region(augment_stain(image.pixels, rng, is_raw=is_raw), image.size_um)
+        return _halved(self._encoded(item, found, augmented, partial(_augmented_pyramid, rng)))
 
     def _encoded(self, item: Prepared, found: Segmented, image: Region, build: _Build) -> Encoded:
         settings, encoder = item.settings, self._network()
@@ -130,11 +153,54 @@ class Encoding:
         graph = graph_for(self.architecture, material, found.tissue, lambda: found.hierarchy)
         if not all(x.isfinite().all() for x in graph.x_dict.values()):
             raise HactError(f"The features of {item.case.name} are not numbers.")
-        looks = appearance(found.tissue, pyramid(), encoder) if self.with_looks else None
-        return Encoded(graph.cpu(), looks)
+        embeddings = appearance(found.tissue, pyramid(), encoder) if self.with_embeddings else None
+        return Encoded(graph.cpu(), embeddings)
 
 
-def _changed_pyramid(
+def training_examples(
+    items: Labelled,
+    task: Task,
+    encoding: Encoding,
+    *,
+    copies: int,
+    with_foci: bool,
+    progress: Progress,
+    workers: Workers,
+) -> list[Example]:
+    """Encode augmented copies of each labelled case, and foci of it in milder cases."""
+    rng, entries, examples = np.random.default_rng(0), [], []
+    ranks = [np.flatnonzero(each) for each in task.allowed]
+    weights = patient_weights([item.case.patient for item, _ in items])
+    for (item, label), weight in zip(items, weights.tolist(), strict=True):
+        weighted = [(encoding.augmented(item, n), weight) for n in range(copies)]
+        milder = [host for host, own in items if ranks[own][-1] < ranks[label][0]]
+        if with_foci and milder:
+            host = milder[rng.integers(len(milder))]
+            weighted.append((encoding.as_focus(item, host), _FOCUS_WEIGHT * copies * weight))
+        entries += [entry for entry, _ in weighted]
+        examples += [Example(entry, label, weight) for entry, weight in weighted]
+    for done, (_, result) in enumerate(compute_all(entries, workers)):
+        progress(f"{done + 1} of {len(entries)}", done / len(entries))
+        result()
+    return examples
+
+
+def random_outline(encoded: Encoded, share: float, rng: Generator) -> HeteroData:
+    """The nodes within a random ellipse, as a user's outline would give."""
+    graph, centre = encoded.graph, encoded.focus_um
+    places, distance = places_um(graph), elliptic_distance(rng)
+    if centre is None:
+        # Halfway to the middle, where the lesion that gave the label usually is.
+        centre = (places[rng.integers(len(places))] + places.mean(axis=0)) / 2
+    share = min(share, 1, _MAX_PLACES / len(places))
+    radius = np.quantile(distance(places - centre), share) + 1
+    inside = {
+        kind: distance(pos.numpy() - centre) <= radius for kind, pos in graph.pos_dict.items()
+    }
+    return graph.subgraph({kind: torch.from_numpy(mask) for kind, mask in inside.items()})
+
+
+def _augmented_pyramid(
     rng: Generator, image: Region, encoder: Encoder, settings: FeatureSettings
 ) -> Pyramid:
     orientation = [ORIENTATIONS[rng.integers(len(ORIENTATIONS))]]
@@ -146,14 +212,16 @@ def _changed_pyramid(
 
 
 def _rng(item: Prepared, copy: int) -> Generator:
-    return np.random.default_rng([copy, *np.packbits(item.fingerprint.signs).tolist()])
+    return np.random.default_rng([copy, *np.packbits(item.signature.phash).tolist()])
 
 
 def _halved(encoded: Encoded) -> Encoded:
     for nodes in encoded.graph.node_stores:
         nodes.x = nodes.x.half()
-    looks = encoded.looks
-    return encoded._replace(looks=looks and looks._replace(tiles=looks.tiles.half()))
+    embeddings = encoded.embeddings
+    return encoded._replace(
+        embeddings=embeddings and embeddings._replace(tiles=embeddings.tiles.half())
+    )
 
 
 def _with_focus(host: Region, donor: Region, rng: Generator) -> tuple[Region, Floats]:

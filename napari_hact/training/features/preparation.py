@@ -23,9 +23,9 @@ from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.weights import sha256
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
-from napari_hact.training.cache import Entry, cached, made
+from napari_hact.training.cache import CacheEntry, cached, compute_all
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.datasets.near_duplicates import Fingerprint, fingerprint
+from napari_hact.training.datasets.near_duplicates import Signature, signature_of
 from napari_hact.training.features.crops import UNLABELLED, Source, Truth, Zoom
 
 
@@ -36,13 +36,13 @@ class Segmented(NamedTuple):
     hierarchy: Hierarchy
     facts: Facts
     labels: Packed
-    fingerprint: Fingerprint
+    signature: Signature
 
     def objects(self) -> tuple[Segmentation, Segmentation]:
-        """The nuclei and the tissue regions."""
-        nuclei, regions = unpack(self.labels).values()
+        """The nuclei and the superpixels."""
+        nuclei, superpixels = unpack(self.labels).values()
         size_um = self.image.size_um
-        return Segmentation(nuclei, size_um), Segmentation(regions, size_um)
+        return Segmentation(nuclei, size_um), Segmentation(superpixels, size_um)
 
 
 class Unusable(NamedTuple):
@@ -53,7 +53,7 @@ class Unusable(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmenter:
-    """What a new model takes over unchanged from the one that it starts from."""
+    """The preprocessing settings and the nuclei network, which training never changes."""
 
     settings: Preprocessing
     file: Path
@@ -86,7 +86,7 @@ class Prepared:
     key: tuple[object, ...]
     facts: Facts
     n_nuclei: int
-    fingerprint: Fingerprint
+    signature: Signature
 
     @property
     def settings(self) -> Preprocessing:
@@ -141,25 +141,27 @@ class Prepared:
 
 
 Labelled = Sequence[tuple[Prepared, int]]
+"""Prepared cases, each with the index of its label."""
 
 
 def prepare(
     cases: Sequence[Case], segmenter: Segmenter, progress: Progress, workers: Workers = HERE
 ) -> tuple[list[Prepared], list[Unusable]]:
+    """Segment the cases that are not in the cache yet, and set aside those that fail."""
     outcomes: dict[int, Prepared | Unusable] = {}
     keys: dict[int, tuple[object, ...]] = {}
     backend = arithmetic(choose_device(segmenter.device))
-    recipe = segmenter.settings.model_dump(exclude={"encoder"}), segmenter.sha256, backend
+    method = segmenter.settings.model_dump(exclude={"encoder"}), segmenter.sha256, backend
     for index, case in enumerate(cases):
         progress("reading the files", 0.0)
         try:
             outline = case.outline and case.outline.wkb_hex
-            keys[index] = sha256(case.path), outline, case.pixel_size, case.is_biopsy, recipe
+            keys[index] = sha256(case.path), outline, case.pixel_size, case.is_biopsy, method
         except OSError as error:
             outcomes[index] = Unusable(case, "failed", describe(error))
     readable = list(keys)
     entries = [_segmented(cases[index], segmenter, keys[index]) for index in readable]
-    for number, result in made(entries, workers):
+    for number, result in compute_all(entries, workers):
         progress(f"{len(outcomes) + 1} of {len(cases)}", len(outcomes) / len(cases))
         case = cases[index := readable[number]]
         try:
@@ -168,8 +170,8 @@ def prepare(
             status: Status = "refused" if isinstance(error, RefusedError) else "failed"
             outcomes[index] = Unusable(case, status, describe(error))
             continue
-        n_nuclei, marks = len(found.hierarchy.cells), found.fingerprint
-        outcomes[index] = Prepared(case, segmenter, keys[index], found.facts, n_nuclei, marks)
+        summary = found.facts, len(found.hierarchy.cells), found.signature
+        outcomes[index] = Prepared(case, segmenter, keys[index], *summary)
     ordered = [outcomes[index] for index in range(len(cases))]
     return (
         [each for each in ordered if isinstance(each, Prepared)],
@@ -177,20 +179,21 @@ def prepare(
     )
 
 
-def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Entry[Segmented]:
+def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> CacheEntry[Segmented]:
     def make() -> Segmented:
         stages, settings = segmenter.stages(case), segmenter.settings
         stages.require_tissue()
         resolutions = [scale.mpp for scale in settings.features.scales]
-        nuclei, regions = stages.nuclei(settings, segmenter.network), stages.regions(settings)
+        nuclei = stages.nuclei(settings, segmenter.network)
+        superpixels = stages.regions(settings)
         normalised = stages.normalised(settings.stain).reduced_to([min(resolutions)])
         return Segmented(
             stages.encoded_image(settings).reduced_to(resolutions),
             stages.tissue(),
             stages.hierarchy(settings, segmenter.network),
             stages.facts(settings, segmenter.network),
-            pack({"nuclei": nuclei.labels, "regions": regions.labels}),
-            fingerprint(normalised, stages.tissue()),
+            pack({"nuclei": nuclei.labels, "superpixels": superpixels.labels}),
+            signature_of(normalised, stages.tissue()),
         )
 
-    return Entry(("segmented", key), make)
+    return CacheEntry(("segmented", key), make)

@@ -72,7 +72,7 @@ def with_encoder_terms(terms: str, source: str | Path | None) -> str:
 
 
 def fetching_once() -> Fetch:
-    """For several recipes, which would each hold their own copy of a large encoder."""
+    """For several configurations, which would each hold their own copy of a large encoder."""
     fetched: dict[str, Pretrained] = {}
 
     def fetch(source: str, arguments: Mapping[str, Any]) -> Pretrained:

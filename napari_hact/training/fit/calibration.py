@@ -13,12 +13,15 @@ from napari_hact.models.card import Confidence, Trust
 from napari_hact.models.prediction import Prediction
 from napari_hact.models.task import Task
 from napari_hact.models.trust import Facts, prediction_set
+from napari_hact.training.config import RunConfig
+from napari_hact.training.monitor import Note
+from napari_hact.training.splits.assignment import UNNAMED
+from napari_hact.training.splits.cohort import Cohort, Partition
 
 MIN_CASES = 10
 """With fewer validation cases than this, nothing is fitted."""
 MIN_PATIENTS = 10
 """With fewer named validation patients than this, a model never answers `ok`."""
-UNNAMED = -1
 
 _WANTED_ACCURACY = 0.9
 _THRESHOLDS = np.arange(70, 100) / 100
@@ -39,8 +42,39 @@ class Validated(NamedTuple):
         return Validated(self.logits[chosen], self.allowed[chosen], self.patients[chosen])
 
 
+def calibrate(
+    trust: Trust, task: Task, predictions: Sequence[Prediction], validation: Cohort, note: Note
+) -> Trust:
+    """Fit the thresholds to the validation cases, and say why if the model will never be sure."""
+    trust = calibrated(trust, task, predictions, validation.labels, validation.patients)
+    count = len(set(validation.patients.tolist()) - {UNNAMED})
+    if count < MIN_PATIENTS or not task.allowed[validation.labels].any(axis=0).all():
+        note(
+            f"Calibrating needs validation cases of every class from {MIN_PATIENTS} named patients "
+            f"or slides, and there are {count}. The model will give classes, but always as "
+            "uncertain."
+        )
+    elif trust.min_confidence == 1:
+        note("Even its surest validation answers were too often wrong, so none will be ok.")
+    return trust
+
+
+def starting_trust(config: RunConfig, partition: Partition, encoder_hash: str) -> Trust:
+    """A model keeps the starting one's checks of the tissue for as long as they apply."""
+    task, start = config.task, config.start.card if config.start else None
+    items = *partition.training.items, *partition.validation.items
+    trust = unvalidated(task, [item.facts for item in items])
+    if start is None or (start.weights.encoder, start.organ) != (encoder_hash, task.organ):
+        return trust
+    if config.corrects_start and start.classes == task.classes:
+        return start.trust.never_sure()
+    return trust.model_copy(
+        update=start.trust.model_dump(include={"doubtful_organ", "unfamiliar_organ"})
+    )
+
+
 def unvalidated(task: Task, facts: Sequence[Facts]) -> Trust:
-    """Limits around the cases that a model met. Its answers are never `ok`."""
+    """Limits around the cases that a model has seen. Its answers are never `ok`."""
     nuclei = [each.nucleus_um2 for each in facts if each.nucleus_um2 is not None]
     areas = [each.tissue_mm2 for each in facts]
     return Trust(
@@ -100,11 +134,11 @@ def fit_temperature(logits: Floats, allowed: Mask) -> float:
     # A few cases that are all right do not show that the model never errs.
     doubt = 1 / (len(logits) + 2)
 
-    def surprise(temperature: float) -> float:
+    def cross_entropy(temperature: float) -> float:
         logs = log_softmax(logits / temperature, axis=1)
         return -((1 - doubt) * logsumexp(logs, axis=1, b=allowed) + doubt * logs.mean(axis=1)).sum()
 
-    return float(minimize_scalar(surprise, bounds=(0.5, 10)).x)
+    return float(minimize_scalar(cross_entropy, bounds=(0.5, 10)).x)
 
 
 def _upper_bound(values: Floats, share: float) -> float:
@@ -154,7 +188,7 @@ def _is_reliable(right: Mask, patients: Indices) -> bool:
 
 
 def _asked(members: Mask, cases: Validated) -> Validated:
-    """The cases of one question of a tree, with its two sides as their classes."""
-    logits = np.column_stack([logsumexp(cases.logits[:, side], axis=1) for side in members.T])
-    sides = cases.allowed @ members
-    return Validated(logits, sides, cases.patients).where(sides.sum(axis=1) == 1)
+    """The cases of one question of a tree, with its two branches as their classes."""
+    logits = np.column_stack([logsumexp(cases.logits[:, branch], axis=1) for branch in members.T])
+    branches = cases.allowed @ members
+    return Validated(logits, branches, cases.patients).where(branches.sum(axis=1) == 1)

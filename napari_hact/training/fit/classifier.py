@@ -1,7 +1,7 @@
-"""Training HACT-Net and MS-RGCN on a fitted encoder's features."""
+"""Training the classifier, such as HACT-Net or MS-RGCN, on a fitted encoder's features."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,63 +10,54 @@ from torch import Tensor
 from torch.nn import functional
 from torch_geometric.data import Batch, HeteroData
 
-from napari_hact.graphs.features import places_um
 from napari_hact.graphs.nodes import N_POSITION
-from napari_hact.models.classifier import GraphNetwork
+from napari_hact.models.classifier import Classifier, GraphNetwork, blank_classifier
 from napari_hact.models.task import Task
 from napari_hact.runtime.device import device_of
-from napari_hact.runtime.progress import Progress
-from napari_hact.runtime.workers import Workers
-from napari_hact.training.cache import made
-from napari_hact.training.features.augment import (
-    balanced_labels,
-    elliptic_distance,
-    patient_weights,
-)
-from napari_hact.training.features.encoding import Encoded, Encoding, Teacher
-from napari_hact.training.features.preparation import Labelled
-from napari_hact.training.fit.loop import Schedule, Watch, fit, label_losses
+from napari_hact.training.config import RunConfig
+from napari_hact.training.features.augment import balanced_labels
+from napari_hact.training.features.encoding import Encoding, Example, Teacher, random_outline
+from napari_hact.training.fit.loop import Hooks, Schedule, fit, label_losses
+from napari_hact.training.splits.cohort import Cohort
 
 _DROPOUT = 0.3
-# More foci teach the network to call whole regions by one doubtful spot.
-_FOCUS_WEIGHT = 0.05
-_MAX_PLACES = 2000
+_MAX_VALIDATED = 200
+_MAX_TILES = 40_000
 _TEACHERS_SHARE = 0.8
 
 
-class Example(NamedTuple):
-    load: Callable[[], Encoded]
-    label: int
-    weight: float = 1.0
-    """How often it is drawn, relative to the others of its class."""
+def learns_foci(config: RunConfig, encoding: Encoding) -> bool:
+    """Whether the examples should include small foci of a lesion in milder tissue."""
+    # A focus keeps its host's nuclei and superpixels, so only dense features can show it.
+    is_dense = config.architecture.features == "dense"
+    is_wanted = is_dense and config.task.worst_part_decides and not config.options.quick
+    # A dense head finds foci better, and learning them costs the network accuracy.
+    return is_wanted and encoding.teacher(config.task) is None
 
 
-def training_examples(
-    items: Labelled,
-    task: Task,
-    encoding: Encoding,
-    *,
-    copies: int,
-    with_foci: bool,
-    progress: Progress,
-    workers: Workers,
-) -> list[Example]:
-    """Encode changed copies of each labelled case, and foci of it in milder cases."""
-    rng, entries, examples = np.random.default_rng(0), [], []
-    ranks = [np.flatnonzero(each) for each in task.allowed]
-    weights = patient_weights([item.case.patient for item, _ in items])
-    for (item, label), weight in zip(items, weights.tolist(), strict=True):
-        weighted = [(encoding.changed(item, n), weight) for n in range(copies)]
-        milder = [host for host, own in items if ranks[own][-1] < ranks[label][0]]
-        if with_foci and milder:
-            host = milder[rng.integers(len(milder))]
-            weighted.append((encoding.inset(item, host), _FOCUS_WEIGHT * copies * weight))
-        entries += [entry for entry, _ in weighted]
-        examples += [Example(entry, label, weight) for entry, weight in weighted]
-    for done, (_, result) in enumerate(made(entries, workers)):
-        progress(f"{done + 1} of {len(entries)}", done / len(entries))
-        result()
-    return examples
+def starting_classifier(config: RunConfig, examples: Sequence[Example]) -> Classifier:
+    """Its graph network is ready to train, and its out-of-distribution detector is fitted."""
+    torch.manual_seed(config.options.seed)
+    classifier = _initial_weights(config).to(config.device)
+    embeddings = _embedding_sample(examples).to(config.device)
+    if config.replay_buffer:
+        classifier.familiarity.extend(embeddings)
+    else:
+        classifier.familiarity.fit(embeddings)
+    return classifier
+
+
+def with_replay(new: Sequence[Example], replay: Sequence[Example]) -> list[Example]:
+    """Replayed graphs make up half of each class, however many new examples it has."""
+    n_new, n_old = (Counter(each.label for each in examples) for examples in (new, replay))
+    return [*new, *(e._replace(weight=max(1, n_new[e.label]) / n_old[e.label]) for e in replay)]
+
+
+def validation_examples(validation: Cohort, task: Task, encoding: Encoding) -> list[Example]:
+    """Stopping by only some of the classes would let the network forget the others."""
+    few = validation.thinned(_MAX_VALIDATED)
+    has_every_class = task.allowed[few.labels].any(axis=0).all()
+    return [Example(encoding.plain(item), n) for item, n in few.labelled if has_every_class]
 
 
 def train_classifier(
@@ -74,15 +65,15 @@ def train_classifier(
     examples: Sequence[Example],
     validation: Sequence[Example],
     schedule: Schedule,
-    watch: Watch,
+    hooks: Hooks,
     *,
     task: Task,
     teacher: Teacher | None = None,
 ) -> None:
     """Fit to outlines that cover a part or all of each example.
 
-    An encoder knows its training cases by heart, so their labels alone would make the network sure
-    of every answer. The `teacher`'s probabilities keep its confidence graded.
+    An encoder is overfitted to its training cases, so their labels alone would make the network
+    sure of every answer. The `teacher`'s probabilities keep its confidence graded.
     """
     smallest_share = 0.15 if task.worst_part_decides else 0.5
     device, allowed = device_of(network), torch.from_numpy(task.allowed)
@@ -95,8 +86,8 @@ def train_classifier(
         """An outline, and the teacher's share of its target."""
         encoded = example.load()
         smallest = smallest_share if encoded.focus_um is None else 0.4
-        graph = outlined(encoded, rng.uniform(smallest, 1.1), rng)
-        # It has no say on a case that it gets wrong, such as a user's correction.
+        graph = random_outline(encoded, rng.uniform(smallest, 1.1), rng)
+        # It is ignored on a case that it gets wrong, such as a user's correction.
         if teacher and allowed[example.label, teacher(encoded.graph).argmax()]:
             return graph, _TEACHERS_SHARE * teacher(graph).softmax(dim=0)
         return graph, torch.zeros(len(task.classes))
@@ -124,19 +115,41 @@ def train_classifier(
         losses, hits = label_losses(logits, allowed[truth]), allowed[truth, logits.argmax(dim=1)]
         return float(balance @ losses), float(balance @ hits.float())
 
-    fit(network.requires_grad_(), next_loss, schedule, watch, validate if validation else None)
+    fit(network.requires_grad_(), next_loss, schedule, hooks, validate if validation else None)
 
 
-def outlined(encoded: Encoded, share: float, rng: Generator) -> HeteroData:
-    """The nodes within a random ellipse, as a user's outline would give."""
-    graph, centre = encoded.graph, encoded.focus_um
-    places, distance = places_um(graph), elliptic_distance(rng)
-    if centre is None:
-        # Halfway to the middle, where the lesion that gave the label usually is.
-        centre = (places[rng.integers(len(places))] + places.mean(axis=0)) / 2
-    share = min(share, 1, _MAX_PLACES / len(places))
-    radius = np.quantile(distance(places - centre), share) + 1
-    inside = {
-        kind: distance(pos.numpy() - centre) <= radius for kind, pos in graph.pos_dict.items()
-    }
-    return graph.subgraph({kind: torch.from_numpy(mask) for kind, mask in inside.items()})
+def _initial_weights(config: RunConfig) -> Classifier:
+    """A classifier with what fits of the starting model's, and its last layer class by class."""
+    classes = list(config.task.classes)
+    classifier = blank_classifier(
+        config.architecture, config.preprocessing.encoder.widths, classes, config.task.questions
+    )
+    start = config.start
+    if start is None:
+        return classifier
+    classifier.familiarity.load_state_dict(start.classifier.familiarity.state_dict())
+    card = start.card
+    is_alike = (card.architecture, card.questions) == (config.architecture, config.task.questions)
+    # A network that is fitted to other classes learns new ones more slowly than a blank one.
+    if not (
+        is_alike and (config.corrects_start or card.classes.keys() == config.task.classes.keys())
+    ):
+        return classifier
+    weights, old = classifier.network.state_dict(), list(start.card.classes)
+    heads = [name for name in weights if name.startswith("head.")]
+    last_layer = tuple(name.rpartition(".")[0] for name in heads[-1:])
+    for name, value in start.classifier.network.state_dict().items():
+        if not name.startswith(last_layer):
+            weights[name].copy_(value)
+            continue
+        for label in set(classes) & set(old):
+            weights[name][classes.index(label)] = value[old.index(label)]
+    return classifier
+
+
+def _embedding_sample(examples: Sequence[Example]) -> Tensor:
+    sample, each = [], max(1, _MAX_TILES // len(examples))
+    for example in examples:
+        if (embeddings := example.load().embeddings) is not None:
+            sample.append(embeddings.tiles[torch.randperm(len(embeddings.tiles))[:each]].float())
+    return torch.vstack(sample)

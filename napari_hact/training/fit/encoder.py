@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_hact.backbone import N_SCALES
-from napari_hact.backbone.encoder import DIAGNOSIS, Encoder, Head, ResNetSettings, TunedEncoder
+from napari_hact.backbone.encoder import DIAGNOSIS, Encoder, Head, TunedEncoder
 from napari_hact.backbone.vit import VitEncoder, VitSettings
+from napari_hact.models.task import Task
 from napari_hact.runtime.device import device_of
-from napari_hact.runtime.errors import CancelledError
 from napari_hact.runtime.weights import load_weights, save_weights, sha256
+from napari_hact.training.config import RunConfig
 from napari_hact.training.features.crops import (
     EVERY_SCALE,
     TRUTH_STEP,
@@ -29,15 +29,14 @@ from napari_hact.training.features.crops import (
     strata,
 )
 from napari_hact.training.features.encoding import Encoding
-from napari_hact.training.features.preparation import Labelled
 from napari_hact.training.features.pretrained import start_from_imagenet
-from napari_hact.training.fit.loop import Schedule, Watch, fit, label_losses
-from napari_hact.training.fit.schedules import Effort
-from napari_hact.training.job import Job
-from napari_hact.training.monitor import ENCODER
+from napari_hact.training.fit.loop import Hooks, Schedule, fit, label_losses
+from napari_hact.training.fit.schedules import begin_fit, encoder_schedule
+from napari_hact.training.monitor import ENCODER, Monitor, Note
+from napari_hact.training.splits.cohort import Partition
 
 Label = Mapping[str, Sequence[str]]
-"""For each head that it speaks to, the classes that it allows."""
+"""For each head that it applies to, the classes that it allows."""
 
 _VALIDATION_BATCHES = 6
 _HEAD_RATE = 1e-3
@@ -45,115 +44,58 @@ _HEAD_RATE = 1e-3
 _LOCAL_WEIGHT = 0.2
 
 
-class _Supervision(NamedTuple):
-    head: Head
-    labels: Sequence[Label]
-    training: Sequence[Source]
-    validation: Sequence[Source]
-
-
-def new_encoder(
-    job: Job, training: Labelled, validation: Labelled, effort: Effort
-) -> Encoder | None:
-    """None keeps the starting model's."""
-    if effort.encoder is None and job.start:
+def starting_encoder(config: RunConfig) -> Encoder | None:
+    """None keeps the starting model's file as it is."""
+    if config.start and not config.fine_tunes:
         return None
-    encoder, settings = _starting_encoder(job), job.recipe.settings
-    if effort.encoder is None:
-        return encoder
-    zooms = [EVERY_SCALE]
-    if settings.encoder == ResNetSettings(per_scale=True):
-        zooms = [Zoom.around(scale.mpp) for scale in settings.features.scales]
-    for index, zoom in enumerate(zooms):
-        one = encoder.at_scale(index)
-        assert isinstance(one, TunedEncoder)
-        _fit(one, zoom, job, (training, validation), effort)
-    return encoder
-
-
-def stored_encoding(job: Job, encoder: Encoder | None, folder: Path) -> Encoding:
-    """Write the encoder, or else the starting model's, and read it as `classify` will."""
-    path, settings = folder / "encoder.safetensors", job.recipe.settings.encoder
-    if encoder is not None:
-        save_weights(encoder, path)
-    elif job.start is not None:
-        shutil.copyfile(job.start.file("encoder"), path)
-    if isinstance(encoder, VitEncoder):
-        settings = VitSettings(heads=tuple(encoder.heads))
-    return Encoding(settings, path.resolve(), sha256(path), job.architecture, job.options.device)
-
-
-def _starting_encoder(job: Job) -> Encoder:
-    if job.recipe.pretrained:
-        return job.recipe.pretrained
-    encoder = job.recipe.settings.encoder.blank()
-    if job.start:
-        return load_weights(encoder, job.start.file("encoder"), job.device)
+    if config.pretrained:
+        return config.pretrained
+    encoder = config.preprocessing.encoder.blank()
+    if config.start:
+        return load_weights(encoder, config.start.file("encoder"), config.device)
     for one in {encoder.at_scale(index) for index in range(N_SCALES)}:
         start_from_imagenet(one.get_submodule("trunk"))
     return encoder
 
 
-def _fit(
-    encoder: TunedEncoder, zoom: Zoom, job: Job, sides: tuple[Labelled, Labelled], effort: Effort
+def fine_tune(
+    encoder: Encoder | None, config: RunConfig, partition: Partition, monitor: Monitor
 ) -> None:
-    """After a cancel it is the best so far, and the job is in a hurry."""
-    assert effort.encoder is not None
-    head, labels, sources, held_out = _supervision(job, *sides, zoom)
-    if job.is_hurried:
+    """Does nothing to a frozen encoder. Even if cancelled, `encoder` ends as the best so far."""
+    if encoder is None or not config.fine_tunes:
         return
-    torch.manual_seed(effort.encoder.seed)
-    # Its other heads would not follow the features as they change.
-    encoder.set_heads([head])
-    start = job.start and job.start.card.weights
-    watch = job.watch(ENCODER, sides[0], start, effort.encoder, zoom)
-    is_raw = not job.recipe.settings.features.normalised
-    try:
-        train_encoder(
-            encoder.to(job.device),
-            labels,
-            strata(sources),
-            strata(held_out),
-            effort.encoder,
-            watch,
-            zoom,
-            is_raw=is_raw,
-        )
-    except CancelledError:
-        job.hurry()
-    if not isinstance(encoder, VitEncoder):
-        encoder.set_heads([])
+    features, training = config.preprocessing.features, partition.training
+    schedule = encoder_schedule(config, len(training))
+    start = config.start and config.start.card.weights
+    per_scale = [Zoom.around(scale.mpp) for scale in features.scales]
+    for index, zoom in enumerate(per_scale if config.has_encoder_per_scale else [EVERY_SCALE]):
+        one = encoder.at_scale(index)
+        assert isinstance(one, TunedEncoder)
+        head, labels, sources, held_out = _supervision(config.task, partition, zoom, monitor.note)
+        torch.manual_seed(schedule.seed)
+        # Its other heads would not follow the features as they change.
+        one.set_heads([head])
+        one.to(config.device)
+        hooks = begin_fit(ENCODER, config, training, monitor, start, schedule, zoom)
+        data = labels, strata(sources), strata(held_out)
+        try:
+            train_encoder(one, *data, schedule, hooks, zoom, is_raw=not features.normalised)
+        finally:
+            if not isinstance(one, VitEncoder):
+                one.set_heads([])
 
 
-def _supervision(job: Job, training: Labelled, validation: Labelled, zoom: Zoom) -> _Supervision:
-    """Labelled patches if there are any, or else masks, or else the cases' own labels."""
-
-    def of_own_classes(name: str, classes: Sequence[str], *sides: list[Source]) -> _Supervision:
-        labels = [{name: (each,)} for each in classes]
-        return _Supervision(Head(name=name, classes=tuple(classes)), labels, *sides)
-
-    if job.patches:
-        names = [str(n) for n in range(1 + max(label for _, label in job.patches))]
-        sources = [item.whole_source(label, zoom) for item, label in job.patches]
-        return of_own_classes("patch", names, sources, [])
-    names = sorted({name for item, _ in (*training, *validation) for _, name in item.case.codes})
-    masked, held_out = (
-        [
-            source
-            for item, _ in side
-            if item.case.masks and (source := item.mask_source(names, zoom)).labels
-        ]
-        for side in (training, validation)
-    )
-    if len({label for source in masked for label in source.labels}) > 1:
-        job.note(f"The encoder learns from the masks of {len(masked):,} training images.")
-        return of_own_classes("mask", names, masked, held_out)
-    whole, held_out = (
-        [item.whole_source(n, zoom) for item, n in side] for side in (training, validation)
-    )
-    labels = [{DIAGNOSIS: classes} for classes in job.task.labels.values()]
-    head = Head(name=DIAGNOSIS, classes=tuple(job.task.classes))
-    return _Supervision(head, labels, whole, held_out)
+def store_encoder(encoder: Encoder | None, config: RunConfig, folder: Path) -> Encoding:
+    """Write the encoder, or else the starting model's, and read it back as `classify` will."""
+    path, settings = folder / "encoder.safetensors", config.preprocessing.encoder
+    if encoder is not None:
+        save_weights(encoder, path)
+    elif config.start is not None:
+        shutil.copyfile(config.start.file("encoder"), path)
+    if isinstance(encoder, VitEncoder):
+        settings = VitSettings(heads=tuple(encoder.heads))
+    device = config.options.device
+    return Encoding(settings, path.resolve(), sha256(path), config.architecture, device)
 
 
 def train_encoder(
@@ -162,7 +104,7 @@ def train_encoder(
     training: Sequence[Stratum],
     validation: Sequence[Stratum],
     schedule: Schedule,
-    watch: Watch,
+    hooks: Hooks,
     zoom: Zoom,
     *,
     is_raw: bool,
@@ -179,7 +121,7 @@ def train_encoder(
     sampler = Sampler(training, encoder, zoom)
 
     def next_loss(rng: Generator) -> Tensor:
-        batch = sampler.changed(rng, schedule.batch_size, is_raw=is_raw)
+        batch = sampler.augmented(rng, schedule.batch_size, is_raw=is_raw)
         losses, _, areas = _losses(encoder, batch, allowed, schedule)
         return (losses * areas).sum() / areas.sum().clamp(min=1e-3)
 
@@ -195,7 +137,33 @@ def train_encoder(
         return float(loss), float(score)
 
     rates = {"head.": _HEAD_RATE}
-    fit(encoder, next_loss, schedule, watch, validate if validation else None, rates)
+    fit(encoder, next_loss, schedule, hooks, validate if validation else None, rates)
+
+
+def _supervision(
+    task: Task, partition: Partition, zoom: Zoom, note: Note
+) -> tuple[Head, list[Label], list[Source], list[Source]]:
+    """The head, its labels, and the training and validation sources.
+
+    They come from labelled patches if there are any, or else masks, or else the cases' own labels.
+    """
+
+    def own_head(name: str, classes: Sequence[str]) -> tuple[Head, list[Label]]:
+        return Head(name=name, classes=tuple(classes)), [{name: (each,)} for each in classes]
+
+    if patches := partition.cohort.patches:
+        names = [str(n) for n in range(1 + max(label for _, label in patches))]
+        return *own_head("patch", names), [item.whole_source(n, zoom) for item, n in patches], []
+    splits = partition.training, partition.validation
+    names = sorted({name for split in splits for case in split.cases for _, name in case.codes})
+    masks = ([i.mask_source(names, zoom) for i in split.items if i.case.masks] for split in splits)
+    masked, held_out = ([each for each in sources if each.labels] for sources in masks)
+    if len({label for source in masked for label in source.labels}) > 1:
+        note(f"The encoder learns from the masks of {len(masked):,} training images.")
+        return *own_head("mask", names), masked, held_out
+    whole, held_out = ([item.whole_source(n, zoom) for item, n in s.labelled] for s in splits)
+    head = Head(name=DIAGNOSIS, classes=tuple(task.classes))
+    return head, [{DIAGNOSIS: classes} for classes in task.labels.values()], whole, held_out
 
 
 def _losses(

@@ -34,6 +34,8 @@ Validate = Callable[[Any], tuple[float, float]]
 
 
 class Schedule(Settings):
+    """How long and how fast one network learns."""
+
     steps: int
     batch_size: int
     learning_rate: float
@@ -45,8 +47,8 @@ class Schedule(Settings):
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Who hears of a fit, and where a later call can take it up again."""
+class Hooks:
+    """The callbacks of a fit, and the checkpoint from which a later call can resume it."""
 
     progress: Progress = silent
     on_check: Callable[[Check], None] = lambda _: None
@@ -75,7 +77,7 @@ def fit(
     network: nn.Module,
     next_loss: Callable[[Generator], Tensor],
     schedule: Schedule,
-    watch: Watch,
+    hooks: Hooks,
     validate: Validate | None = None,
     rates: Mapping[str, float] | None = None,
 ) -> None:
@@ -96,18 +98,18 @@ def fit(
     average = deepcopy(network).to(device_of(network)).eval().requires_grad_(False)
     state = _State()
     parts: dict[str, Any] = {"network": network, "optimiser": optimiser, "average": average}
-    if watch.checkpoint and watch.checkpoint.exists():
-        saved = torch.load(watch.checkpoint, map_location="cpu", weights_only=True)
+    if hooks.checkpoint and hooks.checkpoint.exists():
+        saved = torch.load(hooks.checkpoint, map_location="cpu", weights_only=True)
         state = _State(**saved["state"])
         for name, each in parts.items():
             each.load_state_dict(saved[name])
         for check in state.checks:
-            watch.on_check(Check(*check))
+            hooks.on_check(Check(*check))
     network.train()
     saved_at = state.seconds
     try:
         while state.done < 1:
-            watch.progress(f"loss {state.loss:.2f}" if state.step else "starting", state.done)
+            hooks.progress(f"loss {state.loss:.2f}" if state.step else "starting", state.done)
             started = time.monotonic()
             _step(network, next_loss, optimiser, schedule, state)
             state.seconds += time.monotonic() - started
@@ -116,13 +118,13 @@ def fit(
             get_ema_multi_avg_fn(decay)(_floats(average), _floats(network), None)
             is_due, state.done = int(done * _CHECKS) > int(state.done * _CHECKS), min(done, 1)
             if is_due:
-                watch.on_check(_check(average, validate, state))
+                hooks.on_check(_check(average, validate, state))
             is_stale = state.seconds - saved_at > _CHECKPOINT_SECONDS
-            if watch.checkpoint and (is_stale or state.done == 1):
+            if hooks.checkpoint and (is_stale or state.done == 1):
                 weights = {name: each.state_dict() for name, each in parts.items()}
                 # torch's own writer hides a full disk.
                 torch.save(weights | {"state": vars(state)}, content := io.BytesIO())
-                with replacing(watch.checkpoint) as draft:
+                with replacing(hooks.checkpoint) as draft:
                     draft.write_bytes(content.getbuffer())
                 saved_at = state.seconds
     except CancelledError:

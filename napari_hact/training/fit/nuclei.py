@@ -14,9 +14,9 @@ from napari_hact.entities.nuclei_net import NucleiNet
 from napari_hact.images.grids import RGB, Floats, Labels, resize
 from napari_hact.images.tiling import network_input
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.training.features.augment import log_uniform, random_view, restain
+from napari_hact.training.features.augment import augment_stain, log_uniform, random_view
 from napari_hact.training.features.pretrained import start_from_imagenet
-from napari_hact.training.fit.loop import Schedule, Watch, fit
+from napari_hact.training.fit.loop import Hooks, Schedule, fit
 
 _CROP = 128
 
@@ -66,7 +66,7 @@ def train_nuclei(
         wanted = torch.from_numpy(np.stack(targets)).permute(0, 3, 1, 2).to(device)
         return _hover_loss(maps.float(), wanted)
 
-    fit(network, next_loss, schedule, Watch(progress))
+    fit(network, next_loss, schedule, Hooks(progress))
     return network
 
 
@@ -79,7 +79,7 @@ def _random_crop(tile: NucleiTile, rng: Generator) -> tuple[RGB, Floats]:
     labels = cv2.warpAffine(tile.labels.astype(np.float32), view, (size, size), flags=0)
     annotated = cv2.warpAffine(np.ones(tile.labels.shape, np.float32), view, (size, size), flags=0)
     targets = np.dstack([hover_targets(labels.astype(np.int32)), annotated])
-    return restain(resize(image, (_CROP, _CROP)), rng), resize(targets, (_CROP, _CROP))
+    return augment_stain(resize(image, (_CROP, _CROP)), rng), resize(targets, (_CROP, _CROP))
 
 
 def _hover_loss(maps: Tensor, targets: Tensor) -> Tensor:

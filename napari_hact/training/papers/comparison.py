@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +17,12 @@ from napari_hact.images.grids import Floats, Indices
 from napari_hact.models.classifier import blank_network
 from napari_hact.models.task import Task
 from napari_hact.runtime.device import choose_device
-from napari_hact.runtime.errors import CancelledError, InputError
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import cache_folder, replacing
-from napari_hact.runtime.progress import Progress, part, silent
-from napari_hact.runtime.workers import Workers, started
-from napari_hact.training.cache import Entry, made, trim_cache
-from napari_hact.training.config import base_model, recipe_for
+from napari_hact.runtime.progress import Progress, part
+from napari_hact.runtime.workers import started
+from napari_hact.training.cache import CacheEntry, compute_all, trim_cache
+from napari_hact.training.config import RunConfig, base_model, configure
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.tasks import choose_task
@@ -34,17 +34,22 @@ from napari_hact.training.evaluation.scores import (
     gain,
     score,
 )
-from napari_hact.training.features.encoding import Encoding
-from napari_hact.training.features.preparation import Labelled
+from napari_hact.training.features.encoding import Encoding, Example, training_examples
 from napari_hact.training.features.pretrained import fetching_once
-from napari_hact.training.fit.classifier import Example, train_classifier, training_examples
-from napari_hact.training.fit.encoder import new_encoder, stored_encoding
-from napari_hact.training.fit.loop import Schedule, Watch
-from napari_hact.training.job import Job
-from napari_hact.training.monitor import SEGMENTING, Listener, Timeline
+from napari_hact.training.fit.classifier import train_classifier
+from napari_hact.training.fit.encoder import fine_tune, starting_encoder, store_encoder
+from napari_hact.training.fit.loop import Hooks
+from napari_hact.training.fit.schedules import classifier_schedule, encoder_schedule, n_copies
+from napari_hact.training.monitor import SEGMENTING, Monitor, Note
 from napari_hact.training.options import ComparisonOptions
-from napari_hact.training.splits.assignment import TEST, TRAIN, VALIDATION
-from napari_hact.training.splits.cohort import Cohort, cohort_of, comparison_splits
+from napari_hact.training.splits.assignment import TEST
+from napari_hact.training.splits.cohort import (
+    Cohort,
+    Partition,
+    cohort_of,
+    comparison_splits,
+    prepare_usable,
+)
 from napari_hact.training.variants import VARIANTS
 
 _SEGMENTED, _ENCODED = 0.08, 0.25
@@ -134,13 +139,49 @@ class Comparison:
 
 
 def run_comparison(
-    data: Path, options: ComparisonOptions, listener: Listener, out: Path | None
+    data: Path, out: Path | None, options: ComparisonOptions, progress: Progress, note: Note
 ) -> Comparison:
     """Checkpoints and each finished network's answers are kept, so a stopped run resumes."""
     run = hashlib.sha256(repr((data.absolute(), options)).encode()).hexdigest()[:16]
     scratch = cache_folder().absolute() / "comparisons" / run
     with started(options.workers, options.scheduler) as workers:
-        comparison = _compare(data.absolute(), options, listener, workers, scratch)
+        # Configure each variant for the same task.
+        dataset = open_dataset(data, options)
+        chosen = {arch: options.for_training(arch) for arch in options.archs}
+        first, fetch = options.archs[0], fetching_once()
+        base = base_model(chosen[first])
+        for message in dataset.notes:
+            note(message)
+        task, cases = choose_task(dataset, chosen[first], base.card.task, note)
+        if vague := sorted({case.label for case in cases} - task.classes.keys()):
+            raise InputError(f"A comparison needs one class for each case, not {listed(vague)}.")
+        configs = {a: configure(chosen[a], task, base, scratch, workers, fetch) for a in chosen}
+
+        # Segment the cases, and split them once for all variants.
+        cohorts = _cohorts(cases, configs, part(progress, 0, _SEGMENTED), note)
+        splits = comparison_splits(cohort := cohorts[first], configs[first], note)
+
+        # Build the graphs for each variant, seed and fold.
+        seeds = range(options.seed, options.seed + options.seeds)
+        runs = list(product(configs, seeds, range(len(splits))))
+        fits, encodings = [], _Encodings(note)
+        for done, (arch, seed, fold) in enumerate(runs):
+            span = np.interp([done, done + 1], [0, len(runs)], [_SEGMENTED, _ENCODED])
+            step = _named(arch, part(progress, *span))
+            config = replace(configs[arch], options=chosen[arch].model_copy(update={"seed": seed}))
+            partition = Partition(cohorts[arch], splits[fold])
+            fits.append(_fit(config, partition, encodings.get(config, partition, step), step))
+
+        # Train the networks, on the workers if there are any.
+        answers, step = {}, part(progress, _ENCODED, 1)
+        for done, (number, result) in enumerate(compute_all(fits, workers)):
+            step(f"Training, network {done + 1} of {len(fits)}", done / len(fits))
+            answers[number] = np.array(result())
+    trials = [
+        Trial(arch, seed, fold, np.flatnonzero(splits[fold] == TEST), answers[number])
+        for number, (arch, seed, fold) in enumerate(runs)
+    ]
+    comparison = Comparison(task, cohort.cases, cohort.labels, cohort.groups, trials, options)
     if out is not None:
         comparison.write(out)
     shutil.rmtree(scratch, ignore_errors=True)
@@ -148,135 +189,74 @@ def run_comparison(
     return comparison
 
 
-def _compare(
-    data: Path, options: ComparisonOptions, listener: Listener, workers: Workers, scratch: Path
-) -> Comparison:
-    dataset = open_dataset(data, options)
-    chosen = {arch: options.for_training(arch) for arch in options.archs}
-    base = base_model(first := next(iter(chosen.values())))
-    for message in dataset.notes:
-        listener.note(message)
-    task, cases = choose_task(dataset, first, base.card.task, listener.note)
-    if vague := sorted({case.label for case in cases} - task.classes.keys()):
-        raise InputError(f"A comparison needs one class for each case, not {listed(vague)}.")
-    fetch, quiet = fetching_once(), Timeline(silent)
-    jobs = {
-        arch: Job(task, recipe_for(each, base, fetch), each, scratch, listener, quiet, workers)
-        for arch, each in chosen.items()
-    }
-    cohorts = _cohorts(cases, jobs, part(listener.progress, 0, _SEGMENTED))
-    cohort = next(iter(cohorts.values()))
-    splits = comparison_splits(cohort, next(iter(jobs.values())), options.folds)
-
-    runs = list(
-        product(jobs, range(options.seed, options.seed + options.seeds), range(len(splits)))
-    )
-    fits, encodings = [], _Encodings(scratch)
-    for done, (arch, seed, fold) in enumerate(runs):
-        span = np.interp([done, done + 1], [0, len(runs)], [_SEGMENTED, _ENCODED])
-        step = _named(arch, part(listener.progress, *span))
-        seeded = jobs[arch].options.model_copy(update={"seed": seed})
-        job = replace(jobs[arch], options=seeded, timeline=Timeline(step))
-        fits.append(_fit(job, cohorts[arch], splits[fold], encodings, step))
-    answers = dict(_answers(fits, workers, part(listener.progress, _ENCODED, 1)))
-    trials = [
-        Trial(arch, seed, fold, np.flatnonzero(splits[fold] == TEST), answers[number])
-        for number, (arch, seed, fold) in enumerate(runs)
-    ]
-    cases = [item.case for item in cohort.items]
-    return Comparison(task, cases, cohort.labels, cohort.groups, trials, options)
-
-
-def _cohorts(cases: Sequence[Case], jobs: dict[str, Job], progress: Progress) -> dict[str, Cohort]:
+def _cohorts(
+    cases: Sequence[Case], configs: dict[str, RunConfig], progress: Progress, note: Note
+) -> dict[str, Cohort]:
     """The same cases for each variant, prepared with its own settings."""
-    distinct, prepared = {job.recipe.segmenter: job for job in jobs.values()}, {}
-    for done, (segmenter, job) in enumerate(distinct.items()):
+    distinct, prepared = {config.segmenter: config for config in configs.values()}, {}
+    for done, (segmenter, config) in enumerate(distinct.items()):
         step = part(progress, done / len(distinct), (done + 1) / len(distinct))
-        prepared[segmenter] = job.prepared(cases, _named(SEGMENTING, step))
+        prepared[segmenter] = prepare_usable(cases, config, _named(SEGMENTING, step), note)
         cases = [item.case for item in prepared[segmenter]]
     usable = set(map(id, cases))
     cohorts = {
-        segmenter: cohort_of([item for item in items if id(item.case) in usable], job)
+        segmenter: cohort_of([item for item in items if id(item.case) in usable], config)
         for segmenter, items in prepared.items()
     }
-    return {arch: cohorts[each.recipe.segmenter] for arch, each in jobs.items()}
+    return {arch: cohorts[each.segmenter] for arch, each in configs.items()}
 
 
 class _Encodings:
     """A frozen encoder serves every fold, and a fine-tuned one every variant of its fold."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, note: Note) -> None:
+        self._note = note
         self._made: dict[object, Encoding] = {}
 
-    def get(self, job: Job, training: Labelled, validation: Labelled) -> Encoding:
-        effort = job.effort(len(training))
-        fold = effort.encoder and (effort.encoder, *(item.key[0] for item, _ in training))
-        if (key := (job.recipe.settings, fold)) not in self._made:
-            encoder = new_encoder(job, training, validation, effort)
-            if job.is_hurried:
-                raise CancelledError("Cancelled. Run it again to go on from here.")
-            folder = self._scratch / str(len(self._made))
-            self._made[key] = stored_encoding(job, encoder, folder)
-        return replace(self._made[key], architecture=job.architecture, with_looks=False)
+    def get(self, config: RunConfig, partition: Partition, progress: Progress) -> Encoding:
+        images = [item.key[0] for item in partition.training.items]
+        fold = config.fine_tunes and (encoder_schedule(config, len(images)), *images)
+        if (key := (config.preprocessing, fold)) not in self._made:
+            encoder = starting_encoder(config)
+            fine_tune(encoder, config, partition, Monitor(progress, self._note))
+            folder = config.checkpoints / str(len(self._made))
+            self._made[key] = store_encoder(encoder, config, folder)
+        return replace(self._made[key], architecture=config.architecture, with_embeddings=False)
 
 
 def _fit(
-    job: Job, cohort: Cohort, sides: Indices, encodings: _Encodings, progress: Progress
-) -> Entry[Floats]:
+    config: RunConfig, partition: Partition, encoding: Encoding, progress: Progress
+) -> CacheEntry[Floats]:
     """Build a fold's graphs now, and leave its network to whoever calls the entry."""
-    training, validation, tested = (cohort.labelled(sides == n) for n in (TRAIN, VALIDATION, TEST))
-    encoding, effort = encodings.get(job, training, validation), job.effort(len(training))
-    examples = training_examples(
-        training,
-        job.task,
+    task, widths = config.task, config.preprocessing.encoder.widths
+    training = training_examples(
+        partition.training.labelled,
+        task,
         encoding,
-        copies=effort.copies,
+        copies=n_copies(config, len(partition.training)),
         with_foci=False,
         progress=_named("graphs", progress),
-        workers=job.workers,
+        workers=config.workers,
     )
-    checked, asked = (
-        [Example(encoding.plain(item), label) for item, label in side]
-        for side in (validation, tested)
+    validation, test = (
+        [Example(encoding.plain(item), label) for item, label in split.labelled]
+        for split in (partition.validation, partition.test)
     )
     # With a time limit, a slower variant would get fewer steps.
-    schedule = effort.network.model_copy(update={"minutes": None})
-    graphs = [
-        [(repr(each.load), each.label) for each in side] for side in (examples, checked, asked)
-    ]
-    widths = job.recipe.settings.encoder.widths
-    return Entry(
-        ("answers", graphs, job.task, job.architecture, schedule),
-        partial(_fitted_answers, job.task, encoding, widths, examples, checked, asked, schedule),
-    )
+    schedule = classifier_schedule(config, len(partition.training))
+    schedule = schedule.model_copy(update={"minutes": None})
 
+    def test_probabilities() -> Floats:
+        torch.manual_seed(schedule.seed)
+        device = choose_device(encoding.device)
+        network = blank_network(encoding.architecture, widths, list(task.classes), task.questions)
+        train_classifier(network.to(device), training, validation, schedule, Hooks(), task=task)
+        with torch.no_grad():
+            logits = [network(each.load().graph.to(device)).logits for each in test]
+        return torch.vstack(logits).softmax(dim=1).cpu().numpy()
 
-def _fitted_answers(
-    task: Task,
-    encoding: Encoding,
-    widths: Sequence[int],
-    examples: Sequence[Example],
-    checked: Sequence[Example],
-    asked: Sequence[Example],
-    schedule: Schedule,
-) -> Floats:
-    torch.manual_seed(schedule.seed)
-    device = choose_device(encoding.device)
-    network = blank_network(encoding.architecture, widths, list(task.classes), task.questions)
-    network.to(device)
-    train_classifier(network, examples, checked, schedule, Watch(), task=task)
-    with torch.no_grad():
-        logits = [network(each.load().graph.to(device)).logits for each in asked]
-    return torch.vstack(logits).softmax(dim=1).cpu().numpy()
-
-
-def _answers(
-    fits: Sequence[Entry[Floats]], workers: Workers, progress: Progress
-) -> Iterator[tuple[int, Floats]]:
-    for done, (number, result) in enumerate(made(fits, workers)):
-        progress(f"Training, network {done + 1} of {len(fits)}", done / len(fits))
-        yield number, np.array(result())
+    graphs = [[(repr(e.load), e.label) for e in split] for split in (training, validation, test)]
+    return CacheEntry(("answers", graphs, task, config.architecture, schedule), test_probabilities)
 
 
 def _named(name: str, progress: Progress) -> Progress:

@@ -1,4 +1,4 @@
-"""Seeded splits that keep each patient, each slide and shared tissue on one side."""
+"""Assigning cases to splits and folds by seed, with each patient, slide and tissue in only one."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,20 @@ from scipy.sparse.csgraph import connected_components
 
 from napari_hact.images.grids import Indices, Mask
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.datasets.near_duplicates import Fingerprints, matches
+from napari_hact.training.datasets.near_duplicates import Signatures, near_duplicates
 
 TRAIN, VALIDATION, TEST, UNASSIGNED, LEFT_OUT = range(5)
-SIDE_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test", LEFT_OUT: "left out"}
+"""The splits as numbers. A lower one is nearer to training."""
+SPLIT_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test", LEFT_OUT: "left out"}
+UNNAMED = -1
+"""In place of a group's number, for a case whose patient is not known."""
 
 _HELD_OUT_SHARE = 0.15
 
 
-def related_groups(cases: Sequence[Case], fingerprints: Fingerprints) -> Indices:
+def related_groups(cases: Sequence[Case], signatures: Signatures) -> Indices:
     """Number the sets of cases that a patient, a slide or shared tissue connects."""
-    pairs = [matches(fingerprints, fingerprints)]
+    pairs = [near_duplicates(signatures, signatures)]
     first: dict[tuple[int, str], int] = {}
     for index, case in enumerate(cases):
         for kind, name in enumerate((case.patient, case.slide, case.cluster)):
@@ -32,14 +35,14 @@ def related_groups(cases: Sequence[Case], fingerprints: Fingerprints) -> Indices
     return connected_components(links, directed=False)[1].astype(np.int64)
 
 
-def spread(sides: Indices, groups: Indices) -> Indices:
-    """Give each case the side nearest to training that any case of its group has."""
+def spread_over_groups(splits: Indices, groups: Indices) -> Indices:
+    """Give each case the split nearest to training that any case of its group has."""
     lowest = np.full(groups.max(initial=0) + 1, UNASSIGNED)
-    np.minimum.at(lowest, groups, sides)
+    np.minimum.at(lowest, groups, splits)
     return lowest[groups]
 
 
-def split(
+def assign_splits(
     labels: Indices,
     groups: Indices,
     given: Indices,
@@ -48,44 +51,44 @@ def split(
     seed: int,
     min_groups: int,
 ) -> Indices:
-    """Return each case's side.
+    """Return each case's split.
 
-    `given` is the dataset's own split. A side that it lacks is drawn from the other cases, from
+    `given` is the dataset's own assignment. A split that it lacks is drawn from the other cases, of
     the classes that have `min_groups` groups. `earlier` is where the starting model had each case:
-    what that was fitted or tuned to is never drawn for a stricter side.
+    what that was fitted or tuned to is never drawn for a stricter split.
     """
     strictest = np.full(groups.max() + 1, -1)
     np.maximum.at(strictest, groups, np.where(given == UNASSIGNED, -1, given))
-    sides = np.where(given == UNASSIGNED, strictest[groups].clip(min=TRAIN), given)
-    # Dropping from the training side keeps a published test set whole.
-    sides[sides < strictest[groups]] = LEFT_OUT
-    earlier, rng = spread(earlier, groups), np.random.default_rng(seed)
+    splits = np.where(given == UNASSIGNED, strictest[groups].clip(min=TRAIN), given)
+    # Dropping from the training split keeps a published test set whole.
+    splits[splits < strictest[groups]] = LEFT_OUT
+    earlier, rng = spread_over_groups(earlier, groups), np.random.default_rng(seed)
     counts = np.zeros((groups.max() + 1, labels.max() + 1), int)
-    np.add.at(counts, (groups, labels), sides != LEFT_OUT)
+    np.add.at(counts, (groups, labels), splits != LEFT_OUT)
     share = np.maximum(1, (_HELD_OUT_SHARE * counts.sum(axis=0)).round())
     quota = share * ((counts > 0).sum(axis=0) >= min_groups)
-    missing = [side for side in (TEST, VALIDATION) if side not in sides]
-    for side in missing:
-        sides[(sides == TRAIN) & (earlier == side)] = side
-    for done, side in enumerate(missing):
-        free = np.unique(groups[(sides == TRAIN) & (earlier >= side)])
-        have = counts[np.unique(groups[sides == side])].sum(axis=0)
-        spare = (counts[np.unique(groups[sides == TRAIN])] > 0).sum(axis=0) - len(missing) + done
-        sides[np.isin(groups, free[_draw(counts[free], have, quota, spare, rng)])] = side
-    return sides
+    missing = [split for split in (TEST, VALIDATION) if split not in splits]
+    for split in missing:
+        splits[(splits == TRAIN) & (earlier == split)] = split
+    for done, split in enumerate(missing):
+        free = np.unique(groups[(splits == TRAIN) & (earlier >= split)])
+        have = counts[np.unique(groups[splits == split])].sum(axis=0)
+        spare = (counts[np.unique(groups[splits == TRAIN])] > 0).sum(axis=0) - len(missing) + done
+        splits[np.isin(groups, free[_draw(counts[free], have, quota, spare, rng)])] = split
+    return splits
 
 
-def folds(labels: Indices, groups: Indices, count: int, seed: int) -> Indices:
-    """Deal whole groups into folds with similar numbers of each class."""
+def assign_folds(labels: Indices, groups: Indices, count: int, seed: int) -> Indices:
+    """Put whole groups into folds that have similar numbers of each class."""
     counts = np.zeros((groups.max() + 1, labels.max() + 1))
     np.add.at(counts, (groups, labels), 1)
     counts /= counts.sum(axis=0).clip(min=1)
     order = np.random.default_rng(seed).permutation(len(counts))
-    dealt, held = np.zeros(len(counts), np.int64), np.zeros((count, counts.shape[1]))
+    folds, held = np.zeros(len(counts), np.int64), np.zeros((count, counts.shape[1]))
     for group in order[np.argsort(-counts[order].sum(axis=1), kind="stable")]:
-        dealt[group] = (held @ counts[group]).argmin()
-        held[dealt[group]] += counts[group]
-    return dealt[groups]
+        folds[group] = (held @ counts[group]).argmin()
+        held[folds[group]] += counts[group]
+    return folds[groups]
 
 
 def _draw(counts: Indices, have: Indices, quota: Indices, spare: Indices, rng: Generator) -> Mask:

@@ -33,7 +33,7 @@ class TrainingForm(QWidget):
         self.mode.addItem("Quick: correct the model (seconds)", True)
         self.more = QCheckBox("More options")
         self.more.setToolTip("The network, the classes, the time budget and cross-validation.")
-        self.arch = choice("HACT-Net reads cells and tissue regions; MS-RGCN reads tiles.")
+        self.arch = choice("HACT-Net reads cells and superpixels; MS-RGCN reads tiles.")
         self.arch.addItem("As the starting model")
         self.task = choice("A preset's classes, in their order of severity.")
         self.task.addItem("From the labels")

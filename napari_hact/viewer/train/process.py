@@ -1,4 +1,4 @@
-"""Running training in another process, which leaves the viewer and its networks alone."""
+"""Running training in a subprocess, which leaves the viewer and its networks alone."""
 
 import sys
 from pathlib import Path
