@@ -18,8 +18,10 @@ from PIL import Image
 from napari_hact.cli import app
 
 ROOT = Path(__file__).parents[1]
+FRONT = "README.md", "CHANGELOG.md"
 PAGES = {
-    path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    path.name: path.read_text("utf-8")
+    for path in (*(ROOT / name for name in FRONT), *ROOT.glob("docs/*.md"))
 }
 COMMANDS = {
     name: lines
@@ -91,7 +93,7 @@ def test_the_dgl_example(examples):
 def test_the_training_page(examples):
     names = examples("training.md")
     scored = names["evaluation"].scored, names["training"].held_out.scored
-    assert [[each.case.label for each in side] for side in scored] == [["Crowded", "Sparse"]] * 2
+    assert [[each.case.label for each in some] for some in scored] == [["Crowded", "Sparse"]] * 2
     # The default model is scored, so the folders get two of its classes.
     for old, new in (("Sparse", "Normal"), ("Crowded", "Invasive")):
         Path("cases", old).rename(Path("cases", new))
@@ -115,8 +117,8 @@ def test_the_papers_page(hub, examples, data):
 
 def test_the_datasets_page(hub, examples, tiles):
     pieces, rows = iter(np.concatenate(list(zip(*tiles.values(), strict=True)))), []
-    for number, (side, label) in enumerate(product(("train", "val", "test"), ("0_N", "6_IC"))):
-        (folder := Path("BRACS", side, label)).mkdir(parents=True)
+    for number, (split, label) in enumerate(product(("train", "val", "test"), ("0_N", "6_IC"))):
+        (folder := Path("BRACS", split, label)).mkdir(parents=True)
         piece = next(pieces).repeat(2, 0).repeat(2, 1)
         Image.fromarray(piece).save(folder / f"BRACS_{number}_{label[2:]}_1.png")
     Path("PANDA/train_images").mkdir(parents=True)
@@ -164,10 +166,15 @@ def test_every_option_that_the_manual_names_exists():
 
 def test_the_manuals_links_lead_somewhere():
     for page, text in PAGES.items():
-        folder = ROOT if page == "README.md" else ROOT / "docs"
+        folder = ROOT if page in FRONT else ROOT / "docs"
         for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = folder / (name or page)
             assert target.exists(), (page, name)
             headings = re.findall(r"(?m)^#+ (.*)", PAGES.get(target.name, "").lower())
             anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
             assert not anchor or anchor in anchors, (page, anchor)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"([\w-]+\.md)\)", PAGES["README.md"]))
+    assert PAGES.keys() - linked == {"README.md"}
