@@ -20,7 +20,7 @@ from napari_hact.images.reading import read_picture
 from napari_hact.models.folder import write_card
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
-from napari_hact.training.presets import PRESETS
+from napari_hact.training.datasets.presets import PRESETS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

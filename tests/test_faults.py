@@ -21,7 +21,7 @@ from napari_hact.graphs import nodes
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.files import claimed
-from napari_hact.training.destination import Destination, reserved
+from napari_hact.training.model_folder import Destination, reserved
 
 STORED = Path(__file__).parent / "stored" / "review-1.hact"
 SAVING = """

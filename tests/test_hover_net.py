@@ -17,8 +17,8 @@ from napari_hact.entities.hover_weights import fetch_hover_net
 from napari_hact.entities.nuclei import HoverSettings, split_as_hover_net
 from napari_hact.exchange.measurements import nucleus_rows
 from napari_hact.runtime.errors import ModelError
-from napari_hact.training.metrics import instance_scores
-from napari_hact.training.nuclei import hover_targets
+from napari_hact.training.evaluation.scores import instance_scores
+from napari_hact.training.fit.nuclei import hover_targets
 
 # What TIAToolbox 2.1.3 gives with the same weights, in channel 1 at three places.
 THEIRS = {

@@ -144,7 +144,7 @@ def test_view_opens_the_dock_and_the_image(line, layer, examples, qtbot, monkeyp
     def look():
         viewer = napari.current_viewer()
         (dock,) = viewer.window.dock_widgets.values()
-        qtbot.waitUntil(lambda: dock.session.desk.copy is not None, timeout=60_000)
+        qtbot.waitUntil(lambda: dock.session.state.is_open, timeout=60_000)
         seen.extend([dock.isVisible(), layer in dock.picker.image.name.lower()])
         viewer.close()
 

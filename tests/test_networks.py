@@ -20,10 +20,10 @@ from napari_hact.models.graphing import graph_for
 from napari_hact.models.layers import GinLayer, PnaLayer
 from napari_hact.models.ms_rgcn import RelationalLayer
 from napari_hact.models.task import Task
-from napari_hact.training.classifier import Example, train_classifier
-from napari_hact.training.encoding import Encoded
-from napari_hact.training.loop import Schedule, Watch
-from napari_hact.training.recipe import designed
+from napari_hact.training.config import apply_changes
+from napari_hact.training.features.encoding import Encoded, Example
+from napari_hact.training.fit.classifier import train_classifier
+from napari_hact.training.fit.loop import Hooks, Schedule
 from napari_hact.training.variants import VARIANTS
 
 TASK = Task(classes={"a": "A", "b": "B"})
@@ -38,7 +38,7 @@ def untrained(skin, model):
     def make(name, **more):
         changes = VARIANTS[name].changes | more
         changes |= {} if changes["kind"] == "hact" else {"tile_um": 24}
-        architecture = designed(settings, changes, None)[0].architecture
+        architecture = apply_changes(settings, changes, None)[0]
         graphs = [
             graph_for(
                 architecture,
@@ -80,7 +80,7 @@ def test_each_variant_learns_and_answers_alike_in_a_batch(name, untrained):
     examples = [Example(partial(Encoded, graph), label) for label, graph in enumerate(graphs)]
     steps = 100 if name == "hact-position" else 25
     schedule = Schedule(steps=steps, batch_size=4, learning_rate=2e-3)
-    train_classifier(network, examples, [], schedule, Watch(), task=TASK)
+    train_classifier(network, examples, [], schedule, Hooks(), task=TASK)
     alone = torch.vstack([network(graph).logits for graph in graphs])
     assert alone.argmax(dim=1).tolist() == [0, 1]
     together = network(Batch.from_data_list(graphs)).logits
@@ -128,8 +128,10 @@ def test_global_edges_give_what_listing_them_gives(self_loops, untrained):
 
 
 def test_the_papers_ms_rgcn_has_the_published_size(model):
-    design, _ = designed(model.card.preprocessing, {"kind": "ms-rgcn", "width": 512}, None)
-    network = blank_network(design.architecture, [512], "abcdef")
+    architecture, *_ = apply_changes(
+        model.card.preprocessing, {"kind": "ms-rgcn", "width": 512}, None
+    )
+    network = blank_network(architecture, [512], "abcdef")
     assert sum(each.numel() for each in network.parameters()) == 4_239_399
 
 

@@ -19,12 +19,13 @@ from napari_hact.exchange.saved_review import read_review
 from napari_hact.images.picture import Picture
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import InputError
+from napari_hact.training.datasets.near_duplicates import signature_of
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.training_set import MANIFEST
-from napari_hact.training.fingerprints import fingerprint
-from napari_hact.training.memory import load_memory
+from napari_hact.training.features.replay import load_replay_buffer
 from napari_hact.training.options import DataOptions
-from napari_hact.training.splits import TRAIN
+from napari_hact.training.splits.assignment import TRAIN
+from napari_hact.training.splits.provenance import load_provenance
 
 STORED = Path(__file__).parent / "stored"
 
@@ -59,14 +60,14 @@ def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
             assert analysis.signals.other_organ == pytest.approx(expected["other_organ"], abs=0.01)
             assert analysis.signals.foci == pytest.approx(expected["foci"], abs=0.01)
         assert analysis.n_nuclei == pytest.approx(expected["n_nuclei"], abs=2)
-        assert load_memory(model.file("memory")).replay[0].load().graph.num_nodes > 0
+        assert load_replay_buffer(model.file("memory"))[0].load().graph.num_nodes > 0
 
 
 def test_a_model_in_format_3_knows_a_crop_of_its_image(skin, tmp_path):
     shutil.unpack_archive(STORED / "models-3.tar.xz", tmp_path, filter="data")
     crop = Stages(Picture(skin[:, 200:]).region(0.5))
-    memory = load_memory(tmp_path / "hact/memory.safetensors")
-    assert memory.sides_of([fingerprint(crop.region, crop.tissue())]).tolist() == [TRAIN]
+    provenance = load_provenance(tmp_path / "hact/memory.safetensors")
+    assert provenance.splits_of([signature_of(crop.region, crop.tissue())]).tolist() == [TRAIN]
 
 
 def test_a_training_set_in_format_1(tmp_path):

@@ -16,9 +16,9 @@ from napari_hact.graphs.features import mean_feature
 from napari_hact.models.card import ModelCard, Score
 from napari_hact.models.model import Model
 from napari_hact.models.trust import Verdict
-from napari_hact.training.building import card_scores
 from napari_hact.training.datasets.cases import Case
-from napari_hact.training.evaluation import Evaluation, Outcome
+from napari_hact.training.evaluation.report import card_scores
+from napari_hact.training.evaluation.results import Evaluation, Outcome
 
 Judged = tuple[Trial, Verdict]
 

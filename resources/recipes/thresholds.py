@@ -9,7 +9,7 @@ from trials import BACH, FOCUS, LABORATORY, OTHER_BREAST, OTHER_ORGAN, OUTLINES,
 from napari_hact.models.card import ModelCard, Trust
 from napari_hact.models.prediction import Prediction
 from napari_hact.models.trust import Verdict
-from napari_hact.training.calibration import fit_temperature, focus_limits, rounded
+from napari_hact.training.fit.calibration import fit_temperature, focus_limits, rounded
 
 # Each source counts alike, however many images it has.
 SOURCES = [(BACH,), tuple(OUTLINES), (PATIENTS,), (LABORATORY,)]

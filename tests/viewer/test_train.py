@@ -31,7 +31,7 @@ def add(viewer, review, click, qtbot):
         qtbot.keyClicks(review.labelling.patient, patient)
         click(review.labelling.add)
         qtbot.waitUntil(review.labelling.add.isEnabled, timeout=60_000)
-        return review.labelling.said.text()
+        return review.labelling.message.text()
 
     return run
 
@@ -69,8 +69,8 @@ def test_from_labelling_to_using_the_new_model(
     )
     click(review.classifier.button)
     settle(review)
-    assert list(review.verdict.opinion.probabilities) == ["Crowded", "Sparse"]
-    assert review.verdict.second_opinion.text() == ""
+    assert list(review.answer.opinion.probabilities) == ["Crowded", "Sparse"]
+    assert review.answer.second_opinion.text() == ""
 
     restarted = ReviewDock(viewer)
     qtbot.addWidget(restarted)
@@ -129,12 +129,12 @@ def test_a_tree_can_be_asked_one_question(viewer, review, tree, skin, click, qtb
     review.model.questions.setCurrentText("ADH, FEA against DCIS")
     click(review.classifier.button)
     settle(review)
-    assert list(review.verdict.opinion.probabilities) == ["ADH+FEA", "DCIS"]
+    assert list(review.answer.opinion.probabilities) == ["ADH+FEA", "DCIS"]
     # So briefly trained a model names no class, and only a named one has its evidence drawn.
-    region, opinion = review.session.desk.current, review.verdict.opinion
+    region, opinion = review.session.state.current, review.answer.opinion
     sure = opinion.model_copy(update={"status": "ok", "among": (opinion.prediction,)})
     result = region.result.model_copy(update={"opinions": (sure,)})
-    review.session.desk.edit_region(region.id, result=result)
+    review.session.state.edit_roi(region.id, result=result)
     settle(review)
     assert "Evidence" in viewer.layers
 

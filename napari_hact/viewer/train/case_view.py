@@ -7,8 +7,8 @@ from napari.viewer import ViewerModel
 from napari_hact.images.grids import pixel_size
 from napari_hact.images.region import Region
 from napari_hact.training.datasets.cases import Case
-from napari_hact.viewer.opening import OUTLINE, PATIENT, PIXEL_SIZE_FROM_FILE, SOURCE
-from napari_hact.viewer.placement import fly_to
+from napari_hact.viewer.state.placement import zoom_to
+from napari_hact.viewer.state.reader import OUTLINE, PATIENT, PIXEL_SIZE_FROM_FILE, SOURCE
 from napari_hact.viewer.worker import Runner
 
 
@@ -38,4 +38,4 @@ class CaseView:
             metadata=details | {PIXEL_SIZE_FROM_FILE: step, OUTLINE: outline},
         )
         self._shown = image
-        fly_to(viewer, image, (0, 0, *region.pixels.shape[1::-1]))
+        zoom_to(viewer, image, (0, 0, *region.pixels.shape[1::-1]))

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from qtpy.QtCore import QEvent
 
 from napari_hact.training.monitor import ENCODER, NETWORK, Check
-from napari_hact.viewer.widgets import AMBER, SKY
-from napari_hact.viewer.worker import soon
+from napari_hact.viewer.text import AMBER, SKY
+from napari_hact.viewer.worker import single_shot
 
 _STAGES = {ENCODER: "Encoder", NETWORK: "Graph network"}
 
@@ -15,7 +15,7 @@ class Curves(FigureCanvasQTAgg):
     def __init__(self) -> None:
         super().__init__(Figure(layout="constrained", facecolor="none"))
         self.checks: dict[str, list[Check]] = {}
-        self._replotter = soon(self, self._plot)
+        self._replotter = single_shot(self, self._plot)
         self.setFixedHeight(150)
         self.setToolTip("Loss should fall, and balanced accuracy on the validation cases rise.")
         self._losses, self._scores = self.figure.subplots(1, 2)

@@ -10,19 +10,12 @@ from qtpy.QtWidgets import QFileDialog, QListWidget, QListWidgetItem, QWidget
 
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.training_set import MANIFEST, TrainingSet, training_set_folders
-from napari_hact.viewer.activity import reporting
-from napari_hact.viewer.layouts import fill, row
 from napari_hact.viewer.session import Session
+from napari_hact.viewer.text import counted, plain_tip, text_label
 from napari_hact.viewer.train.case_view import CaseView
-from napari_hact.viewer.widgets import (
-    button,
-    choice,
-    confirmed,
-    counted,
-    plain_tip,
-    text_label,
-    typed_choice,
-)
+from napari_hact.viewer.widgets.activity import showing_errors
+from napari_hact.viewer.widgets.controls import button, choice, confirmed, typed_choice
+from napari_hact.viewer.widgets.layouts import fill, row
 from napari_hact.viewer.worker import Runner
 
 _THUMBNAIL = QSize(72, 54)
@@ -100,7 +93,7 @@ class DataPanel(QWidget):
         if (path := self.path) is None:
             self.counts.setText("Label regions in the Review dock, or choose a folder or a table.")
         elif self.is_training_set:
-            with reporting(self.counts.setText):
+            with showing_errors(self.counts.setText):
                 self._show_regions(TrainingSet(path))
         else:
             self.counts.setText("Reading…")
@@ -139,7 +132,7 @@ class DataPanel(QWidget):
             self._change(TrainingSet.remove)
 
     def _change(self, action: Callable[[TrainingSet, str], None]) -> None:
-        with reporting(self.counts.setText):
+        with showing_errors(self.counts.setText):
             regions = TrainingSet(Path(self.sources.currentData()))
             for item in self.regions.selectedItems():
                 action(regions, item.data(_ID))

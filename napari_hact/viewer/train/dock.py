@@ -9,17 +9,18 @@ from qtpy.QtWidgets import QProgressBar, QTabWidget, QVBoxLayout, QWidget
 from napari_hact.runtime.errors import HactError, InputError
 from napari_hact.runtime.progress import time_left
 from napari_hact.training.evaluation.results import Training
-from napari_hact.viewer.devices import DeviceChoice
-from napari_hact.viewer.layouts import fill_with_column, row, share_a_tab
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import session_of
+from napari_hact.viewer.text import AMBER, show_text, text_label
 from napari_hact.viewer.train.case_view import CaseView
 from napari_hact.viewer.train.curves import Curves
 from napari_hact.viewer.train.data import DataPanel
 from napari_hact.viewer.train.form import TrainingForm
 from napari_hact.viewer.train.outcome import OutcomePanel
 from napari_hact.viewer.train.process import TrainingProcess
-from napari_hact.viewer.widgets import AMBER, button, confirmed, main_button, say, text_label
+from napari_hact.viewer.widgets.controls import button, confirmed, main_button
+from napari_hact.viewer.widgets.device_choice import DeviceChoice
+from napari_hact.viewer.widgets.layouts import fill_with_column, row, tabify_when_docked
 from napari_hact.viewer.worker import Runner
 
 
@@ -55,10 +56,10 @@ class TrainDock(QWidget):
         layout.addWidget(self.pages, 1)
         for widget in (self.problem, self.stage, self._running, self.train_button):
             layout.addWidget(widget)
-        share_a_tab(self)
+        tabify_when_docked(self)
 
         self.data.shown.connect(self._follow_data)
-        self.runner.failed.connect(partial(say, self.problem))
+        self.runner.failed.connect(partial(show_text, self.problem))
         self.process.busy_changed.connect(self._show_busy)
         self.process.progressed.connect(self._show_progress)
         self.process.checked.connect(self.curves.add)
@@ -68,7 +69,7 @@ class TrainDock(QWidget):
         self.process.failed.connect(self._show_failure)
         self._follow_data()
         self._show_busy(False)
-        say(self.problem, "")
+        show_text(self.problem, "")
         self._list_models(None)
 
     def train(self) -> None:
@@ -86,7 +87,7 @@ class TrainDock(QWidget):
             return
         for stale in (self.curves, self.outcome, self.notes):
             stale.clear()
-        say(self.problem, "")
+        show_text(self.problem, "")
         self.pages.setTabEnabled(1, True)
         self.pages.setCurrentIndex(1)
         self._started = time.monotonic()
@@ -106,7 +107,7 @@ class TrainDock(QWidget):
         self.train_button.setVisible(not busy)
         self.pages.widget(0).setEnabled(not busy)
         self.bar.setValue(0)
-        say(self.stage, "Starting…" if busy else "")
+        show_text(self.stage, "Starting…" if busy else "")
 
     def _show_progress(self, stage: str, fraction: float) -> None:
         self.stage.setText(stage)
@@ -123,5 +124,5 @@ class TrainDock(QWidget):
         self.session.model_trained.emit(str(training.folder))
 
     def _show_failure(self, message: str) -> None:
-        say(self.problem, message)
+        show_text(self.problem, message)
         self.pages.setCurrentIndex(0)

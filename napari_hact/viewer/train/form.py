@@ -13,7 +13,7 @@ from napari_hact.runtime.files import models_folder, named_folder
 from napari_hact.training.features.foundation_models import FOUNDATION_MODELS
 from napari_hact.training.options import DEFAULT_MINUTES, IMAGENET, TASKS, TrainingOptions
 from napari_hact.training.variants import STANDARD, VARIANTS
-from napari_hact.viewer.widgets import choice, field, typed_choice
+from napari_hact.viewer.widgets.controls import choice, field, typed_choice
 
 if TYPE_CHECKING:
     from napari_hact.models.card import ModelCard

@@ -14,9 +14,9 @@ from qtpy.QtWidgets import (
 
 from napari_hact.training.evaluation.results import Evaluation, Outcome, Training
 from napari_hact.training.evaluation.scores import BALANCED_ACCURACY
-from napari_hact.viewer.layouts import fill
+from napari_hact.viewer.text import AMBER, SKY, counted, show_text, text_label
 from napari_hact.viewer.train.case_view import CaseView
-from napari_hact.viewer.widgets import AMBER, SKY, counted, say, text_label
+from napari_hact.viewer.widgets.layouts import fill
 
 _ROW_HEIGHT = 26
 
@@ -55,7 +55,7 @@ class OutcomePanel(QWidget):
     def show_training(self, training: Training) -> None:
         self.training = training
         self.headline.setText(f"{training.folder.name} is now in the Review dock's list.")
-        say(self.scores, _comparison(training))
+        show_text(self.scores, _comparison(training))
         shown = self._evaluation(training)
         names, counts = list(shown.task.classes), shown.confusion
         self.matrix.clear()
