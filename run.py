@@ -1,7 +1,11 @@
-"""Set up .venv if need be, then open napari on the sample (`view`) or run every check (`test`)."""
+"""Set up .venv if need be, then open napari on the sample (`view`) or run the checks.
+
+`test` runs every check, and `quick` only the tests that are not marked as slow.
+"""
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import venv
@@ -17,6 +21,7 @@ PYTEST = "pytest --numprocesses 2 --dist loadfile"
 TASKS = {
     "view": ("all", ["napari-hact view --sample"]),
     "test": ("test", ["ruff check .", "ruff format --check .", "mypy", "lint-imports", PYTEST]),
+    "quick": ("test", [f"{PYTEST} -m 'not slow'"]),
 }
 
 
@@ -45,4 +50,4 @@ if __name__ == "__main__":
     extra, commands = TASKS[task]
     install(extra)
     for command in commands:
-        call(*command.split())
+        call(*shlex.split(command))

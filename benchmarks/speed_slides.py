@@ -8,15 +8,15 @@ from made_slide import CELL, GLASS, write_slide
 from timing import command, seconds
 
 import napari_hact
-from napari_hact.analysis.review import Review, Slide
-from napari_hact.analysis.reviewing import results
 from napari_hact.analysis.stages import Stages
-from napari_hact.analysis.strokes import strokes_of
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei
 from napari_hact.exchange.saved_review import read_review, write_review
 from napari_hact.images.reading import read_picture
+from napari_hact.review.classifying import results
+from napari_hact.review.marks import strokes_of
+from napari_hact.review.review import Review, Slide
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SECOND_OPINION
 from napari_hact.runtime.progress import silent
 
@@ -64,6 +64,8 @@ def classified_review(path, count) -> Review:
     outlines = [("", strokes_of(shapely.box(*each, *each + 1000))) for each in corners]
     review = Review(slide=Slide.of(picture, path.name), pixel_size=picture.pixel_size)
     for region in review.with_outlines(outlines).regions:
-        *_, result = results(region, picture.extent(None, region.outline), models, Stages, silent)
-        review = review.with_region(region.model_copy(update={"result": result}))
+        *_, (result, _) = results(
+            region, picture.extent(None, region.outline), models, Stages, silent
+        )
+        review = review.with_roi(region.model_copy(update={"result": result}))
     return review

@@ -14,12 +14,12 @@ from made_hover_net import imitation, seeded_state
 from PIL import Image
 
 import napari_hact
-from napari_hact.entities.hover_net import HoverNet
-from napari_hact.entities.nuclei import HoverSettings
+from napari_hact.backbone.hover_net import HoverNet
 from napari_hact.images.reading import read_picture
-from napari_hact.models.folder import write_card
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
+from napari_hact.spec.folder import write_card
+from napari_hact.spec.preprocessing import HoverSettings
 from napari_hact.training.datasets.presets import PRESETS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -123,6 +123,8 @@ def trusting_models(tmp_path_factory):
         (model := napari_hact.load_model(name, "cpu")).copy_to(folder / name)
         trust = model.card.trust.model_copy(update=lifted)
         write_card(model.card.model_copy(update={"trust": trust}), folder / name)
+    for shared in ("nuclei.safetensors", "encoder.safetensors"):  # As in the package.
+        (folder / shared).hardlink_to(folder / name / shared)
     return folder
 
 

@@ -1,6 +1,6 @@
 """Answers of each kind, whatever the bundled models say."""
 
-from napari_hact.models.task import Group
+from napari_hact.spec.task import Group
 
 GROUPS = {
     "NoCarcinoma": Group(title="No carcinoma seen", classes=("Normal", "Benign")),

@@ -5,8 +5,8 @@ from zlib import crc32
 import torch
 from torch.nn import functional
 
-from napari_hact.entities.nuclei_net import NucleiNet
-from napari_hact.images.tiling import network_input
+from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.backbone.tiling import network_input
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.weights import load_weights
 

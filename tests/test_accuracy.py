@@ -14,6 +14,7 @@ from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import BUNDLED_MODELS
 
+pytestmark = pytest.mark.slow
 LEFT_OUT = {
     "bach-more": {"21", "22", "24", "26", "28", "34"},
     "breakhis": {"29960", "23060", "19854", "22704", "10926", "12312", "2523", "12204", "15687"},

@@ -49,14 +49,15 @@ def test_only_what_is_inside_the_outline_counts(skin, model):
 
 
 @pytest.mark.parametrize("n_nuclei", [0, 1, 5])
-@pytest.mark.parametrize("single_region", [False, True])
-def test_few_nuclei_and_a_single_region(n_nuclei, single_region, skin, model):
+@pytest.mark.parametrize("single_superpixel", [False, True])
+def test_few_nuclei_and_a_single_region(n_nuclei, single_superpixel, skin, model):
     stages = Stages(Picture(skin).region(0.5))
     labels = np.zeros(skin.shape[:2], int)
     labels[100, 100 : 100 + 10 * n_nuclei : 10] = np.arange(1, n_nuclei + 1)
-    stages.own_nuclei = Segmentation.from_labels(labels, stages.region)
-    if single_region:
-        stages.own_regions = Segmentation.from_labels(np.ones_like(labels), stages.region)
+    stages = stages.giving(nuclei=Segmentation.from_labels(labels, stages.region))
+    if single_superpixel:
+        whole = Segmentation.from_labels(np.ones_like(labels), stages.region)
+        stages = stages.giving(superpixels=whole)
     analysis = analyse(stages, model)
     assert analysis.n_nuclei == n_nuclei
     assert all(x.isfinite().all() and x.any(dim=1).all() for x in analysis.graph.x_dict.values())
@@ -66,11 +67,11 @@ def test_few_nuclei_and_a_single_region(n_nuclei, single_region, skin, model):
     assert np.isfinite([*evidence.nuclei, *evidence.regions]).all()
 
 
-def test_empty_regions_are_named_as_the_cause(skin, model):
+def test_empty_superpixels_are_named_as_the_cause(skin, model):
     stages = Stages(Picture(skin).region(0.5))
-    stages.own_regions = Segmentation.from_labels(np.zeros((4, 4), int), stages.region)
-    with pytest.raises(napari_hact.HactError, match="no tissue region"):
-        analyse(stages, model)
+    empty = Segmentation.from_labels(np.zeros((4, 4), int), stages.region)
+    with pytest.raises(napari_hact.HactError, match="no superpixel"):
+        analyse(stages.giving(superpixels=empty), model)
 
 
 def test_a_long_thin_strip(skin, model):
@@ -84,14 +85,15 @@ def test_a_second_model_and_a_changed_setting_redo_only_what_they_must(skin, mod
         napari_hact.load_model("breast-ms-rgcn", "cpu"),
     )
     settings = model.card.preprocessing
-    first, pyramid = analyse(stages, model), stages.pyramid(settings, model.encoder)
+    first, pyramid = analyse(stages, model), stages.using(model).pyramid()
     opinion = analyse(stages, second)
     assert opinion.nuclei is first.nuclei
-    assert stages.pyramid(second.card.preprocessing, second.encoder) is pyramid
+    assert stages.using(second).pyramid() is pyramid
+    assert (opinion.regions, opinion.hierarchy, first.tiles) == (None, None, None)
     assert opinion.attention.sum() == pytest.approx(1)
     unmerged = settings.model_copy(update={"regions": type(settings.regions)(merge_below=0)})
-    assert len(stages.regions(unmerged)) > len(first.regions)
-    assert stages.nuclei(unmerged, model.nuclei) is first.nuclei
+    assert len(stages.using(model, unmerged).superpixels()) > len(first.regions)
+    assert stages.using(model, unmerged).nuclei() is first.nuclei
 
 
 def test_progress_rises_and_can_cancel(skin, model):

@@ -8,8 +8,7 @@ from PIL import Image
 import napari_hact
 from napari_hact.analysis.result import Analysis
 from napari_hact.batch import runs
-from napari_hact.batch.inputs import find_inputs
-from napari_hact.batch.journal import Journal
+from napari_hact.spec.answer import Answer
 
 
 @pytest.mark.parametrize(
@@ -25,7 +24,7 @@ def test_the_line_has_the_headline_and_the_table_the_likeliest_class(
     kind, line, among, skin, trusting_models, home, tmp_path, monkeypatch
 ):
     def analysed(_, model, **__):
-        return Analysis(message="Why.", card=model.card, **answer_fields(kind))
+        return Analysis(Answer(message="Why.", **answer_fields(kind)), model.card)
 
     monkeypatch.setattr(runs, "analyse_extent", analysed)
     Image.fromarray(skin).save(path := tmp_path / "a.png")
@@ -34,22 +33,6 @@ def test_the_line_has_the_headline_and_the_table_the_likeliest_class(
     assert done.output.splitlines()[0] == f"[1/1] a.png: {line}"
     (row,) = rows_of(tmp_path)
     assert (row["prediction"], row["among"]) == ("Invasive", among)
-
-
-def test_a_batch_resumes_from_a_journal_without_among(
-    skin, trusting_models, home, tmp_path, monkeypatch
-):
-    def add_as_before(journal, key, row, add=Journal.add):
-        add(journal, key, {name: cell for name, cell in row.items() if name != "among"})
-
-    monkeypatch.setattr(Journal, "add", add_as_before)
-    Image.fromarray(skin[:200, 200:]).save(path := tmp_path / "a.png")
-    model = napari_hact.load_model(trusting_models / "breast-hact", "cpu")
-    run = find_inputs([path]), model, 0.5, runs.WHOLE_IMAGE, tmp_path
-    first = next(runs.classify_all(*run))
-    monkeypatch.setattr(runs, "analyse_extent", None)
-    assert list(runs.classify_all(*run)) == [first]
-    assert first["among"] == first["prediction"]
 
 
 def test_an_evaluation_gives_among(skin, trusting_models, home, tmp_path):

@@ -9,9 +9,9 @@ import torch
 
 import napari_hact
 from napari_hact.backbone.encoder import ResNetEncoder
+from napari_hact.backbone.tiling import TiledNetwork
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
 from napari_hact.graphs.structure import Footprints
-from napari_hact.images.tiling import TiledNetwork
 from napari_hact.runtime import device as devices
 from napari_hact.runtime.bundled import BUNDLED_MODELS
 from napari_hact.runtime.device import choose_device, inference_precision, list_devices
@@ -94,7 +94,7 @@ def test_encoding_and_pooling_never_leave_the_device(skin):
     """A meta tensor holds no values, so copying one back to the CPU would raise."""
     views = encode(skin, (200, 236), ResNetEncoder().eval().half().to("meta"), ORIENTATIONS)
     features = pool(views, -1, Footprints(np.ones((3, 2)), np.array([0, 1, 1]), 2))
-    assert (features.device.type, features.shape) == ("meta", (2, ResNetEncoder.WIDTHS[-1]))
+    assert (features.device.type, features.shape) == ("meta", (2, ResNetEncoder.width))
 
 
 @pytest.mark.parametrize("room", [10**9, 600_000, 100_000, 10])

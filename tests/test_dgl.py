@@ -9,8 +9,8 @@ from torch_geometric.data import Data
 
 import napari_hact
 from napari_hact import from_dgl, read_graph_files, to_dgl, write_graph_files
-from napari_hact.exchange.dgl_graphs import from_the_extra
-from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, SCALE_EDGES, TISSUE_EDGES
+from napari_hact.exchange.graph_files import from_the_extra
+from napari_hact.graphs.tensors import ASSIGNMENT, CELL_EDGES, SCALE_EDGES, TISSUE_EDGES
 from napari_hact.runtime.errors import HactError
 
 pytestmark = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")

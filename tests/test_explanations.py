@@ -7,12 +7,12 @@ from skimage.measure import regionprops_table
 from torch_geometric.data import HeteroData
 
 import napari_hact
-from napari_hact.analysis.wording import decisive_nuclei_in_words
 from napari_hact.entities.concepts import CONCEPTS, concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
-from napari_hact.models.output import Output
+from napari_hact.models.network import Output
+from napari_hact.review.wording import decisive_nuclei_in_words
 
 
 def measured(labels, image=None):

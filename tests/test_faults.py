@@ -17,12 +17,13 @@ import napari_hact
 from napari_hact.batch import runs
 from napari_hact.cli import main
 from napari_hact.exchange.saved_review import read_review, write_review
-from napari_hact.graphs import nodes
+from napari_hact.graphs import features
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.files import claimed
 from napari_hact.training.model_folder import Destination, reserved
 
+pytestmark = pytest.mark.slow
 STORED = Path(__file__).parent / "stored" / "review-1.hact"
 SAVING = """
 import sys
@@ -142,8 +143,8 @@ def test_a_copy_that_fails_names_its_target_and_leaves_no_half_model(model, tmp_
 
 
 def test_features_that_are_not_numbers_name_their_image(class_folders, home, tmp_path, monkeypatch):
-    pool = nodes.pool
-    monkeypatch.setattr(nodes, "pool", lambda *given: pool(*given) * torch.nan)
+    pool = features.pool
+    monkeypatch.setattr(features, "pool", lambda *given: pool(*given) * torch.nan)
     with pytest.raises(HactError, match=r"features of \w+/\d\.png are not numbers"):
         napari_hact.train(class_folders, tmp_path / "m", mpp=0.5, quick=True)
 

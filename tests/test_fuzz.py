@@ -13,16 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_slides import write_aperio, write_ome
 
-from napari_hact.analysis.opinion import ModelNote
-from napari_hact.analysis.packing import pack, unpack
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
 from napari_hact.exchange.saved_review import read_review
 from napari_hact.images.reading import read_picture
-from napari_hact.models.folder import read_card
+from napari_hact.review.packing import pack, unpack
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import InputError
+from napari_hact.spec.answer import ModelNote
+from napari_hact.spec.folder import read_card
 from napari_hact.training.datasets.table import read_cases_table
 
 STORED = Path(__file__).parent / "stored" / "review-2.hact"

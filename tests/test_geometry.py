@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from napari_hact.backbone.tiling import TiledNetwork, network_input
 from napari_hact.images.grids import resize_nearest
 from napari_hact.images.labels import touching
 from napari_hact.images.picture import Picture
-from napari_hact.images.tiling import TiledNetwork, network_input, tiles
+from napari_hact.images.tiling import tiles
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 
 PICTURE = Picture(np.zeros((200, 300, 3), np.uint8), (0.5, 0.25))

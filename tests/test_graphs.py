@@ -9,13 +9,9 @@ from napari_hact.backbone.encoder import ResNetEncoder
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
-from napari_hact.graphs.structure import (
-    CellGraphSettings,
-    Footprints,
-    build_hierarchy,
-    nearest_nuclei,
-)
+from napari_hact.graphs.structure import Footprints, build_hierarchy, nearest_nuclei
 from napari_hact.images.grids import values_at
+from napari_hact.spec.preprocessing import CellGraphSettings
 
 
 @given(st.integers(0, 40), st.integers(1, 6), st.integers(0, 99))

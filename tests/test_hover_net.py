@@ -11,15 +11,20 @@ from PIL import Image
 from skimage.draw import disk
 
 import napari_hact
-from napari_hact.analysis.findings import Findings, pack_findings
-from napari_hact.entities.hover_net import HoverNet
-from napari_hact.entities.hover_weights import fetch_hover_net
-from napari_hact.entities.nuclei import HoverSettings, split_as_hover_net
-from napari_hact.exchange.measurements import nucleus_rows
+from napari_hact.analysis.stages import Stages
+from napari_hact.backbone.hover_net import HoverNet, fetch_hover_net
+from napari_hact.entities.nuclei import split_as_hover_net
+from napari_hact.exchange.review_tables import nucleus_rows
+from napari_hact.images.picture import Picture
+from napari_hact.review.classifying import results
+from napari_hact.review.review import Roi
 from napari_hact.runtime.errors import ModelError
+from napari_hact.runtime.progress import silent
+from napari_hact.spec.preprocessing import HoverSettings
 from napari_hact.training.evaluation.scores import instance_scores
 from napari_hact.training.fit.nuclei import hover_targets
 
+pytestmark = pytest.mark.slow
 # What TIAToolbox 2.1.3 gives with the same weights, in channel 1 at three places.
 THEIRS = {
     "fast": {
@@ -117,6 +122,7 @@ def test_segment_writes_types(hover_net, skin, model, tmp_path):
 def test_types_reach_a_review_and_its_answer_is_never_ok(hover_net, skin, model):
     analysis = napari_hact.classify(skin[:200, 200:], 0.5, model=model.with_nuclei(hover_net))
     assert (analysis.card.trust.min_confidence, analysis.card.scores) == (1, ())
-    findings = Findings(analysis.normalised).with_part(pack_findings(analysis))
-    kept = [row.type["type"] for row in nucleus_rows(findings)]
+    extent = Picture(skin[:200, 200:]).extent(0.5)
+    ((result, _),) = results(Roi(number=1), extent, [model.with_nuclei(hover_net)], Stages, silent)
+    kept = [row.type["type"] for row in nucleus_rows(result.maps())]
     assert kept == analysis.nuclei.types.names.tolist() != []

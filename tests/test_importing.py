@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import napari_hact
 from napari_hact.analysis.stages import Stages
-from napari_hact.graphs.crops import NUCLEUS_CROP_UM, embed_crops
+from napari_hact.graphs.features import NUCLEUS_CROP_UM, embed_crops
 from napari_hact.graphs.structure import Footprints
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.errors import HactError
@@ -71,7 +71,7 @@ def test_our_crops_describe_nuclei_as_the_authors_did(hub, imported, data):
     ((_, graph, _),) = napari_hact.read_graph_files(data / "hact-net")
     model, cells = napari_hact.load_model(imported), graph["cell"]
     stages = Stages(read_picture(data / f"bracs/{REGION}.png").region(0.25))
-    image = stages.normalised(model.card.preprocessing.stain)
+    image = stages.using(model).normalised()
     centres = Footprints.at(cells.pos[::20].numpy() + 0.125)
     ours = embed_crops(image.pixels, image.size_um, centres, NUCLEUS_CROP_UM, model.encoder, silent)
     centred = (each - each.mean(dim=0) for each in (ours.cpu(), cells.x[::20, :512]))

@@ -17,6 +17,7 @@ from PIL import Image
 from napari_hact.images.outlines import mended
 from napari_hact.runtime.bundled import SAMPLE
 
+pytestmark = pytest.mark.slow
 CAPPED = """
 import json, resource, sys, time
 import napari_hact

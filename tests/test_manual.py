@@ -17,6 +17,7 @@ from PIL import Image
 
 from napari_hact.cli import app
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 FRONT = "README.md", "CHANGELOG.md"
 PAGES = {

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import napari_hact
-from napari_hact.entities.nuclei_net import NucleiNet
-from napari_hact.images.tiling import network_input
+from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.backbone.tiling import network_input
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import HactError, ModelError
 from napari_hact.runtime.weights import load_weights

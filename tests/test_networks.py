@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -5,21 +6,20 @@ import pytest
 import torch
 from skimage.draw import disk
 from torch_geometric.data import Batch
-from torch_geometric.nn import RGCNConv
+from torch_geometric.nn import MultiAggregation, RGCNConv
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.crops import region_crop_centres
-from napari_hact.graphs.features import NEIGHBOUR_EDGES, SCALE_EDGES
+from napari_hact.graphs.features import superpixel_crop_centres
 from napari_hact.graphs.hand_crafted import hand_crafted
+from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES
 from napari_hact.images.picture import Picture
 from napari_hact.models.classifier import blank_network
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
-from napari_hact.models.graphing import graph_for
-from napari_hact.models.layers import GinLayer, PnaLayer
+from napari_hact.models.hact_net import GinLayer, PnaLayer
 from napari_hact.models.ms_rgcn import RelationalLayer
-from napari_hact.models.task import Task
+from napari_hact.spec.task import Task
 from napari_hact.training.config import apply_changes
 from napari_hact.training.features.encoding import Encoded, Example
 from napari_hact.training.fit.classifier import train_classifier
@@ -40,13 +40,7 @@ def untrained(skin, model):
         changes |= {} if changes["kind"] == "hact" else {"tile_um": 24}
         architecture = apply_changes(settings, changes, None)[0]
         graphs = [
-            graph_for(
-                architecture,
-                stages.material(model),
-                stages.tissue(),
-                partial(stages.hierarchy, settings, model.nuclei),
-            )
-            for stages in pieces
+            replace(each.using(model), architecture=architecture).graph().clone() for each in pieces
         ]
         torch.manual_seed(0)
         return blank_network(architecture, settings.encoder.widths, TASK.classes).eval(), graphs
@@ -162,7 +156,7 @@ def test_a_region_gets_the_crops_that_it_covers_and_always_its_middle_one():
     labels = np.zeros((120, 200), np.int32)
     labels[:108, :108], labels[5:9, 150:154] = 1, 2
     labels[:108, :108][:34, :34] = labels[:108, :108][74:, 74:] = 0
-    centres = region_crop_centres(Segmentation(labels, (120, 200)))
+    centres = superpixel_crop_centres(Segmentation(labels, (120, 200)))
     assert np.bincount(centres.owners).tolist() == [7, 1]
     assert centres.points_um[-1].tolist() == [7, 152]
 
@@ -171,4 +165,18 @@ def test_the_relational_layer_gives_what_pytorch_geometrics_gives():
     torch.manual_seed(0)
     layer, x = RelationalLayer(7, 5, 3), torch.randn(20, 7)
     edges = torch.randint(20, (2, 70)), torch.randint(3, (70,))
-    torch.testing.assert_close(layer(x, *edges), RGCNConv.forward(layer, x, *edges))
+    (theirs := RGCNConv(7, 5, 3)).load_state_dict(layer.state_dict())
+    torch.testing.assert_close(layer(x, *edges), theirs(x, *edges))
+
+
+def test_the_pna_layer_aggregates_as_pytorch_geometric_does():
+    torch.manual_seed(0)
+    layer, x = PnaLayer(7, 5, "none", smooth_std=False), torch.randn(20, 7)
+    # Some nodes hear nothing, and some hear one neighbour, which has no spread.
+    sender, receiver = edges = torch.randint(20, (2, 30))
+    seen = []
+    layer.combine[0].register_forward_pre_hook(lambda _, inputs: seen.append(*inputs))
+    layer(x, edges, torch.tensor([20]))
+    messages = (layer.sender(x)[sender] + layer.receiver(x)[receiver]).relu()
+    theirs = MultiAggregation(["mean", "max", "min", "std"])(messages, receiver, dim_size=20)
+    torch.testing.assert_close(seen[0][:, 7:27], theirs)

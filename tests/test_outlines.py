@@ -8,10 +8,10 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_hact.analysis.strokes import outline_of, strokes_of
 from napari_hact.exchange.outlines import is_outline_file, read_outlines
 from napari_hact.images.picture import Picture
 from napari_hact.images.planes import Plane, plane_at
+from napari_hact.review.marks import outline_of, strokes_of
 from napari_hact.runtime.errors import InputError
 
 words = st.sampled_from(

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,7 @@ from packaging.requirements import Requirement
 
 from napari_hact.runtime.bundled import BUNDLED, SAMPLE, release
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 
@@ -42,6 +44,30 @@ def test_help_and_the_docks_do_not_wait_for_torch():
 def test_the_networks_load_after_napari_has_drawn(name):
     code = f"import napari, napari_hact; napari.Viewer(); print(napari_hact.{name}.__name__)"
     assert name in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_reading_a_card_needs_no_torch():
+    code = (
+        "import sys; from napari_hact.spec.folder import installed_models; "
+        "print(len(installed_models()), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split()[1] == "False"
+
+
+def test_classifying_leaves_the_host_process_as_it_was():
+    """What torch's own libraries do as they are imported is not ours."""
+    code = (
+        "import os, sys, warnings, torch_geometric, torchvision, cv2, scipy.ndimage\n"
+        "before, calls = dict(os.environ), []\n"
+        "sys.addaudithook(lambda event, args: event == 'ctypes.dlsym' and calls.append(args[1]))\n"
+        "import napari_hact\n"
+        f"napari_hact.classify({str(SAMPLE)!r})\n"
+        "print(dict(os.environ) == before, 'mallopt' in calls)"
+    )
+    # Another test may have run a command in this process.
+    environment = {k: v for k, v in os.environ.items() if not k.endswith("_CACHE_CAPACITY")}
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    assert printed.split() == ["True", "False"]
 
 
 def test_the_bundle_is_under_90_mb_and_each_file_under_50():

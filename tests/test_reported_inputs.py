@@ -45,7 +45,7 @@ def test_a_web_page_is_not_kept_for_weights(tmp_path, home, monkeypatch):
 def test_nuclei_of_one_pixel_get_features_of_their_own(skin, model):
     stages, labels = Stages(Picture(skin).region(0.5)), np.zeros(skin.shape[:2], np.int32)
     labels[::100, ::118] = 1 + np.arange(25).reshape(5, 5)
-    stages.own_nuclei = Segmentation.from_labels(labels, stages.region)
+    stages = stages.giving(nuclei=Segmentation.from_labels(labels, stages.region))
     features = analyse(stages, model).graph["cell"].x
     assert features.isfinite().all()
     assert len(features.unique(dim=0)) == 25

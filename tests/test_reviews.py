@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import zipfile
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,8 @@ from made_answers import CLASSES, GROUPS, answer_fields, answering
 from pydantic import ValidationError
 from shapely.geometry import shape
 
-from napari_hact.analysis.colouring import class_key
-from napari_hact.analysis.corrections import Correction
-from napari_hact.analysis.opinion import Answer, ModelNote
-from napari_hact.analysis.packing import from_jpeg, pack
-from napari_hact.analysis.review import Review, Slide
-from napari_hact.analysis.reviewing import results
+from napari_hact.analysis.result import MAP_NAMES
 from napari_hact.analysis.stages import Stages
-from napari_hact.analysis.strokes import strokes_of
-from napari_hact.analysis.wording import second_opinion_in_words
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.exchange.outlines import read_outlines
 from napari_hact.exchange.qupath import write_review_geojson
@@ -32,8 +26,15 @@ from napari_hact.exchange.saved_review import is_slide_of, read_review, write_re
 from napari_hact.exchange.working_copies import WorkingCopies, WorkingCopy
 from napari_hact.images.picture import Picture
 from napari_hact.models.model import load_model
+from napari_hact.review.classifying import results
+from napari_hact.review.colouring import class_key
+from napari_hact.review.marks import Correction, strokes_of
+from napari_hact.review.packing import from_jpeg, pack
+from napari_hact.review.review import Review, Roi, Slide
+from napari_hact.review.wording import second_opinion_in_words
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import silent
+from napari_hact.spec.answer import Answer, ModelNote
 
 STORED = Path(__file__).parent / "stored"
 FACTS = {"message": "", "n_nuclei": 1, "tissue_mm2": 1}
@@ -51,7 +52,7 @@ def model(trusting_models):
 
 
 def classified(region, picture, *models):
-    *_, result = results(region, picture.extent(None, region.outline), models, Stages, silent)
+    *_, (result, _) = results(region, picture.extent(None, region.outline), models, Stages, silent)
     return region.model_copy(update={"result": result})
 
 
@@ -63,7 +64,7 @@ def review(picture, model, trusting_models):
     second = load_model(trusting_models / "breast-ms-rgcn", "cpu")
     first = classified(review.regions[0], picture, model, second)
     first = first.model_copy(update={"diagnosis": "<script>x</script>", "comment": "@é\nnext"})
-    return review.with_region(first).with_region(review.regions[1].revised(result=first.result))
+    return review.with_roi(first).with_roi(review.regions[1].revised(result=first.result))
 
 
 def test_a_saved_review_comes_back_whole(review, tmp_path):
@@ -104,12 +105,12 @@ def test_two_windows_on_one_slide_do_not_overwrite_each_other(review, home):
 
 def test_corrections_hold_when_the_outline_grows(review, picture, model):
     region = review.regions[0]
-    labels = np.zeros_like(region.result.findings().nuclei.labels)
+    labels = np.zeros_like(region.result.maps().nuclei.labels)
     labels[20:30, 40:50] = labels[200:210, 300:310] = 1
     painted = Correction(place=region.result.place, labels=pack({"labels": labels}))
     region = region.revised(corrections={"nuclei": painted})
     assert classified(region, picture, model).result.opinions[0].n_nuclei == 2
-    nuclei = classified(region.revised(strokes=()), picture, model).result.findings().nuclei
+    nuclei = classified(region.revised(strokes=()), picture, model).result.maps().nuclei
     points = shapely.points(nuclei.centroids_um[:, ::-1] / 0.25)
     within = shapely.get_coordinates(points[shapely.within(points, HOLED.buffer(-3))])
     np.testing.assert_allclose(within, [(190, 110), (710, 470)], atol=0.1)
@@ -118,11 +119,11 @@ def test_corrections_hold_when_the_outline_grows(review, picture, model):
 
 def test_corrected_tissue_regions_are_what_is_classified(review, picture, model):
     region = review.regions[0]
-    labels, before = region.result.findings().regions.labels, region.result.opinions[0]
+    labels, before = region.result.maps().superpixels.labels, region.result.opinions[0]
     painted = Correction(place=region.result.place, labels=pack({"labels": labels * (labels > 3)}))
     result = classified(region.revised(corrections={"regions": painted}), picture, model).result
     assert result.own_labels == ("regions",)
-    np.testing.assert_array_equal(result.findings().regions.labels > 0, labels > 3)
+    np.testing.assert_array_equal(result.maps().superpixels.labels > 0, labels > 3)
     assert result.opinions[0].probabilities != before.probabilities
 
 
@@ -133,7 +134,7 @@ def test_regions_without_nuclei_or_tissue_are_exported(review, picture, model, t
     tiny = classified(
         review.regions[1].revised(strokes=strokes_of(shapely.box(0, 0, 9, 9))), picture, model
     )
-    review = review.with_region(bare).with_region(tiny)
+    review = review.with_roi(bare).with_roi(tiny)
     for write in (write_review_geojson, write_report, write_nuclei, write_regions):
         write(review, tmp_path / "a")
     rows = rows_of(tmp_path / "a")
@@ -313,7 +314,7 @@ def test_exports_name_no_more_than_the_headline(kind, label, heatmaps, review, t
 
 def test_a_diagnosis_that_is_a_classs_title_is_exported_as_that_class(review, tmp_path):
     typed = review.regions[2].model_copy(update={"diagnosis": "invasive  carcinoma"})
-    review, path = with_answers(review, "sure").with_region(typed), tmp_path / "a"
+    review, path = with_answers(review, "sure").with_roi(typed), tmp_path / "a"
     write_review_geojson(review, path)
     first, *_, last = json.loads(path.read_bytes())["features"]
     assert first["properties"]["classification"] == last["properties"]["classification"]
@@ -328,7 +329,23 @@ def test_a_review_in_format_2():
     assert (first.among, first.wording) == (CLASSES[2:], "Carcinoma: in situ or invasive")
     assert (second.among, second.wording) == (("Invasive",), "Invasive carcinoma 93%")
     assert (first.model.groups, len(first.model.encoder)) == (GROUPS, 64)
-    findings = region.result.findings()
-    assert len(findings.evidence["InSitu"].nuclei) == len(findings.nuclei) == first.n_nuclei > 0
+    maps = region.result.maps()
+    assert len(maps.evidence["InSitu"].nuclei) == len(maps.nuclei) == first.n_nuclei > 0
     said = [each.summary(review.scan.model) for each in review.scan.windows]
     assert said == ["No carcinoma seen", "Cannot tell", "Not classified"]
+
+
+def test_every_map_is_stored_as_it_was_drawn(picture, model, trusting_models):
+    models = model, load_model(trusting_models / "breast-ms-rgcn", "cpu")
+    extent = picture.extent(None, HOLED)
+    *_, (result, live) = results(Roi(number=1), extent, models, Stages, silent)
+    stored = result.maps()
+    assert {*live.made} == {*stored.made} == {*MAP_NAMES}
+    for name in (
+        *("nuclei.labels", "texture", "superpixels.labels", "attention", "tiles.labels"),
+        *("hierarchy.assignment", "hierarchy.cells.edges", "hierarchy.tissue.positions_um"),
+    ):
+        np.testing.assert_array_equal(attrgetter(name)(stored), attrgetter(name)(live))
+    np.testing.assert_array_equal(stored.evidence["InSitu"].nuclei, live.evidence["InSitu"].nuclei)
+    np.testing.assert_equal(stored.concepts, live.concepts)
+    assert np.abs(stored.normalised.pixels - live.normalised.pixels.astype(int)).mean() < 6

@@ -9,15 +9,15 @@ from made_slides import write_huge, write_ome
 from PIL import Image, ImageColor
 
 import napari_hact
-from napari_hact.analysis.colouring import NOT_JUDGED, class_key, class_map, suspicion_map
-from napari_hact.analysis.opinion import ModelNote
-from napari_hact.analysis.scan import Scan, Window
 from napari_hact.entities.tissue import require_area
 from napari_hact.exchange.outlines import read_outlines
 from napari_hact.exchange.scan_files import write_scan
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
+from napari_hact.review.colouring import NOT_JUDGED, class_key, class_map, suspicion_map
+from napari_hact.review.scan import Scan, Window
 from napari_hact.runtime.errors import CancelledError, RefusedError
+from napari_hact.spec.answer import ModelNote
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from skimage.measure import label
 
 from napari_hact.entities.nuclei import split_nuclei
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.entities.tissue_regions import merge_by_colour
+from napari_hact.entities.superpixels import merge_by_colour
 from napari_hact.images.region import Region
 from napari_hact.training.evaluation.scores import instance_scores
 from napari_hact.training.fit.nuclei import hover_targets

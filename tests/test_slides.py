@@ -13,8 +13,8 @@ import napari_hact
 from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.batch.inputs import find_inputs
 from napari_hact.exchange.outlines import read_outlines
-from napari_hact.images.levels import Level
 from napari_hact.images.picture import Picture
+from napari_hact.images.pyramid import Level
 from napari_hact.images.reading import is_slide, read_picture
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.errors import InputError, TooLargeError

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from napari_hact.entities.repainting import normalise
-from napari_hact.entities.stain import StainSettings, reference_stains
+from napari_hact.entities.stain import normalise, reference_stains
 from napari_hact.runtime.errors import InputError
+from napari_hact.spec.preprocessing import StainSettings
 
 METHODS = ["macenko", "vahadane"]
 

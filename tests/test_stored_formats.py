@@ -13,12 +13,12 @@ import pytest
 from torch import float32
 
 import napari_hact
-from napari_hact.analysis.opinion import ModelNote
 from napari_hact.analysis.stages import Stages
 from napari_hact.exchange.saved_review import read_review
 from napari_hact.images.picture import Picture
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import InputError
+from napari_hact.spec.answer import ModelNote
 from napari_hact.training.datasets.near_duplicates import signature_of
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.training_set import MANIFEST
@@ -33,10 +33,10 @@ STORED = Path(__file__).parent / "stored"
 def test_a_review_in_format_1():
     review = read_review(STORED / "review-1.hact")
     first, second = review.regions
-    findings = first.result.findings()
+    maps = first.result.maps()
     assert (first.diagnosis, first.comment, review.status(second)) == ("Skin", "Épidermis", "stale")
-    assert len(findings.nuclei) == first.result.opinions[0].n_nuclei == len(findings.graphs.cells)
-    assert findings.attention.sum() == pytest.approx(1)
+    assert len(maps.nuclei) == first.result.opinions[0].n_nuclei == len(maps.hierarchy.cells)
+    assert maps.attention.sum() == pytest.approx(1)
     assert second.corrections["nuclei"].painted()[1].max() > 0
     assert review.scan.is_complete
 

@@ -11,6 +11,8 @@ from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.errors import RefusedError
 
+pytestmark = pytest.mark.slow
+
 
 def noisy(colour, sigma):
     noise = np.random.default_rng(0).normal(0, sigma, (400, 400, 3))

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_hact.models.card import Confidence
 from napari_hact.models.trust import Signals, judge, prediction_set
+from napari_hact.spec.card import Confidence
 
 CLASSES = "Normal", "Benign", "InSitu", "Invasive"
 MILD, SEVERE = CLASSES[:2], CLASSES[2:]
@@ -45,8 +45,9 @@ def test_a_set_holds_the_likeliest_class_and_enough_probability(weights):
 
 def test_a_model_that_was_not_validated_rules_nothing_out(model):
     card = model.card.model_copy(update={"trust": model.card.trust.never_sure()})
-    status, message, _, among = judge(card, named(0, 0, 0, 1), USUAL)
-    assert (status, among, "not been shown" in message) == ("uncertain", CLASSES, True)
+    answer = judge(card, named(0, 0, 0, 1), USUAL)
+    assert (answer.status, answer.among) == ("uncertain", CLASSES)
+    assert "not been shown" in answer.message
 
 
 @pytest.mark.parametrize(

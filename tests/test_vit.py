@@ -5,15 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_hact.backbone import vit
-from napari_hact.backbone.encoder import Head
+from napari_hact.backbone.building import blank_encoder
 from napari_hact.backbone.pretrained import timm_model
 from napari_hact.runtime.weights import load_weights
+from napari_hact.spec.encoders import Head
 
 
 @pytest.fixture(scope="module")
 def encoder(model):
     """In full precision."""
-    blank = model.card.preprocessing.encoder.blank()
+    blank = blank_encoder(model.card.preprocessing.encoder)
     return load_weights(blank, model.file("encoder"), torch.device("cpu"))
 
 

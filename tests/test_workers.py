@@ -19,6 +19,8 @@ from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.files import HOME_VARIABLE
 from napari_hact.runtime.workers import started
 
+pytestmark = pytest.mark.slow
+
 
 def table(*arguments, name, out):
     command(*arguments, "--out", out)

@@ -57,19 +57,18 @@ def segment(
     scene: int | None = None,
     device: str = "auto",
 ) -> tuple[Labels, Labels]:
-    """Return the nuclei and the tissue regions as label images of the input's size."""
+    """Return the nuclei and the superpixels as label images of the input's size."""
     picture = as_picture(image, scene)
-    nuclei, regions = segmentations(picture, mpp, as_model(model, device))
-    return nuclei.labels_on(picture.shape), regions.labels_on(picture.shape)
+    nuclei, superpixels = segmentations(picture, mpp, as_model(model, device))
+    return nuclei.labels_on(picture.shape), superpixels.labels_on(picture.shape)
 
 
 def segmentations(
     picture: Picture, mpp: float | None, model: Model
 ) -> tuple[Segmentation, Segmentation]:
     check_pixel_count(*picture.shape)
-    settings = model.card.preprocessing
-    stages = Stages(picture.extent(mpp).read(settings.stain.mpp))
-    return stages.nuclei(settings, model.nuclei), stages.regions(settings)
+    stages = Stages(picture.extent(mpp).read(model.card.preprocessing.stain.mpp)).using(model)
+    return stages.nuclei(), stages.superpixels()
 
 
 def as_picture(image: Any, scene: int | None = None) -> Picture:

@@ -1,22 +1,57 @@
-"""From a region to a class."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""From a region to an answer and its maps."""
 
 import torch
 
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
+from napari_hact.graphs.features import node_widths
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
-from napari_hact.models.appearance import appearance
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.explainers import explain
-from napari_hact.models.graphing import grid_for
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import predict
-from napari_hact.runtime.errors import RefusedError, TooLargeError
+from napari_hact.models.prediction import answer_for_stored, predict
+from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.spec.answer import Answer
+
+
+@torch.no_grad()
+def analyse(
+    stages: Stages,
+    model: Model,
+    *,
+    explainer: Explainer | None = DEFAULT_EXPLAINER,
+    progress: Progress = silent,
+) -> Analysis:
+    """Classify a region with the settings of the model's card."""
+    stages, card, classifier = stages.using(model), model.card, model.classifier
+    # Crops take far longer than all the rest.
+    early = part(progress, 0.0, 0.2 if card.architecture.features == "crops" else 1.0)
+    early("Checking the tissue", 0.0)
+    try:
+        stages.require_tissue()
+    except RefusedError as reason:
+        return Analysis(Answer.of_error(reason), card, stages.maps())
+
+    early("Normalising the stain", 0.03)
+    stages.normalised()
+    with stages.superpixels_meanwhile():
+        stages.nuclei(part(early, 0.06, 0.5))
+        embeddings = stages.embeddings(part(early, 0.55, 0.85))
+        quality = stages.quality()
+
+    early("Building the graphs", 0.88)
+    graph = stages.graph(part(progress, 0.2, 0.92))
+
+    progress("Classifying", 0.92)
+    prediction = predict(classifier, graph, embeddings, quality, card)
+    by_class = explain(classifier.network, graph, explainer, part(progress, 0.92, 1.0))
+    evidence = {list(card.classes)[index]: each for index, each in by_class.items()}
+    maps = stages.maps(evidence=evidence, attention=prediction.attention)
+    return Analysis(prediction.answer(card), card, maps, graph, prediction.signals)
 
 
 def analyse_extent(
@@ -42,57 +77,18 @@ def is_streamed(extent: Extent, model: Model) -> bool:
     return extent.span_mm2 > MAX_AREA_MM2
 
 
-@torch.no_grad()
-def analyse(
-    stages: Stages,
-    model: Model,
-    *,
-    explainer: Explainer | None = DEFAULT_EXPLAINER,
-    progress: Progress = silent,
-) -> Analysis:
-    """Classify a region with the settings of the model's card."""
-    card, settings = model.card, model.card.preprocessing
-    progress("Checking the tissue", 0.0)
-    try:
-        stages.require_tissue()
-    except RefusedError as reason:
-        return Analysis("refused", str(reason), card)
-    progress("Normalising the stain", 0.03)
-    stages.device = model.device
-    normalised = stages.normalised(settings.stain)
-    architecture = card.architecture
-    # Crops take far longer than all the rest.
-    pace = part(progress, 0.0, 0.2 if architecture.features == "crops" else 1.0)
-    # Superpixels use one core, so they are found while the networks run.
-    with ThreadPoolExecutor(max_workers=1) as beside:
-        found = beside.submit(stages.regions, settings) if architecture.kind == "hact" else None
-        nuclei = stages.nuclei(settings, model.nuclei, part(pace, 0.06, 0.5))
-        pyramid = stages.pyramid(settings, model.encoder, part(pace, 0.55, 0.85))
-        looks = appearance(stages.tissue(), pyramid, model.encoder)
-        facts = stages.facts(settings, model.nuclei)
-
-    regions, hierarchy, tiles = found.result() if found else None, None, None
-    pace("Building the graphs", 0.88)
-    graph = stages.graph(model, part(progress, 0.2, 0.92))
-    if architecture.kind == "hact":
-        hierarchy = stages.hierarchy(settings, model.nuclei)
-    else:
-        tiles = grid_for(architecture, stages.tissue(), stages.region.size_um)
-
-    progress("Classifying", 0.92)
-    prediction = predict(model.classifier, graph, looks, facts, card)
-    evidence, classes = {}, list(card.classes)
-    if explainer and hierarchy:
-        evidence = explain(model.classifier.network, graph, explainer, part(progress, 0.92, 1.0))
-    return Analysis.of(
-        prediction,
-        card,
-        n_nuclei=len(nuclei),
-        normalised=normalised,
-        nuclei=nuclei,
-        graph=graph,
-        regions=regions,
-        hierarchy=hierarchy,
-        evidence={classes[index]: each for index, each in evidence.items()},
-        tiles=tiles,
-    )
+def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
+    """Classify a graph that was built elsewhere."""
+    card, architecture = model.card, model.card.architecture
+    if architecture.kind != "hact":
+        raise InputError(f"Graph files need a HACT-Net model, and {card.name} is not one.")
+    widths = node_widths(architecture.features, card.preprocessing.encoder.widths)
+    for kind, width in zip(("cell", "tissue"), widths, strict=True):
+        if kind in architecture.node_types and graph[kind].x.shape[1:] != (width,):
+            raise InputError(
+                f"The {kind} graph has {graph[kind].x.shape[-1]} features, and {card.name} was "
+                f"trained on {width}. Pass the --model that these graphs were built for."
+            )
+    for nodes in graph.node_stores:
+        nodes.x = nodes.x.float()
+    return Analysis(answer_for_stored(model.classifier, graph, card), card, graph=graph)

@@ -1,70 +1,111 @@
-"""What analysing a region gives."""
+"""What analysing a region gives: one answer, and the maps that can be drawn."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
-from torch_geometric.data import HeteroData
+import numpy as np
 
-from napari_hact.analysis.opinion import likeliest
 from napari_hact.entities.concepts import concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import Hierarchy
+from napari_hact.graphs.structure import LinkedGraphs
 from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
-from napari_hact.models.card import ModelCard
 from napari_hact.models.evidence import Evidence
-from napari_hact.models.prediction import Prediction
-from napari_hact.models.trust import Signals, Status
+from napari_hact.models.trust import Signals
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.card import ModelCard
+
+if TYPE_CHECKING:
+    from napari_hact.runtime.torch_libraries import HeteroData
+
+PLACES = 6
+PLACE_UM = 80.0
 
 
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """A `refused` analysis has only a status, a message and a card.
+@dataclass(frozen=True, eq=False, repr=False)
+class Maps:
+    """All that was found in a region. A map that was not made is None."""
 
-    One that was streamed has neither `normalised` nor `nuclei`.
-    """
-
-    status: Status
-    message: str
-    card: ModelCard = field(repr=False)
-    probabilities: dict[str, float] = field(default_factory=dict)
-    among: tuple[str, ...] = ()
-    """The classes that the model cannot rule out, in the card's order."""
-    n_nuclei: int | None = None
-    signals: Signals | None = field(default=None, repr=False)
-    normalised: Region | None = field(default=None, repr=False)
-    nuclei: Segmentation | None = field(default=None, repr=False)
-    graph: HeteroData | None = field(default=None, repr=False)
-    """With its features, as the network got it."""
+    region: Region
+    normalised: Region | None = None
+    nuclei: Segmentation | None = None
+    texture: Floats | None = None
+    """Of each nucleus. A review keeps it, because it stores `normalised` as a JPEG."""
 
     # From HACT-Net
-    regions: Segmentation | None = field(default=None, repr=False)
-    hierarchy: Hierarchy | None = field(default=None, repr=False)
-    evidence: dict[str, Evidence] = field(default_factory=dict, repr=False)
+    superpixels: Segmentation | None = None
+    hierarchy: LinkedGraphs | None = None
+    evidence: dict[str, Evidence] = field(default_factory=dict)
 
     # From MS-RGCN
-    tiles: TileGrid | None = field(default=None, repr=False)
-    attention: Floats | None = field(default=None, repr=False)
-
-    @classmethod
-    def of(cls, prediction: Prediction, card: ModelCard, **found: Any) -> Self:
-        status, message, probabilities, among = prediction.verdict(card)
-        found |= {"signals": prediction.signals, "attention": prediction.attention}
-        return cls(status, message, card, probabilities, among, **found)
+    tiles: TileGrid | None = None
+    attention: Floats | None = None
 
     @property
-    def prediction(self) -> str | None:
-        return likeliest(self.probabilities)
+    def made(self) -> dict[str, Any]:
+        """The maps that there are, by name."""
+        maps = {name: getattr(self, name) for name in MAP_NAMES}
+        maps["evidence"] = self.evidence or None
+        return {name: each for name, each in maps.items() if each is not None}
+
+    def extended(self, **more: Any) -> Maps:
+        extended = replace(self, **more)
+        if "nuclei" not in more and "concepts" in vars(self):
+            vars(extended)["concepts"] = self.concepts  # They take long to measure again.
+        return extended
 
     @cached_property
     def concepts(self) -> dict[str, Floats]:
         """The 24 measures of each nucleus."""
         if self.nuclei is None or self.normalised is None:
             return {}
+        if self.texture is not None:
+            return concepts(self.nuclei, self.texture)
         return concepts(self.nuclei, texture_measures(self.nuclei, self.normalised.pixels))
 
+    def decisive_places(self, name: str) -> list[Floats]:
+        """The (y, x) micrometres of the superpixels with the most evidence, spread out."""
+        if self.hierarchy is None:
+            return []
+        heat, positions = self.evidence[name].regions.copy(), self.hierarchy.tissue.positions_um
+        places: list[Floats] = []
+        while len(places) < PLACES and heat.max() > 0:
+            places.append(positions[heat.argmax()])
+            heat[np.hypot(*(positions - places[-1]).T) < PLACE_UM] = 0
+        return places
+
+
+MAP_NAMES = tuple(each.name for each in fields(Maps) if each.name != "region")
+_OF_THE_ANSWER = *Answer.model_fields, "prediction"
+_FORWARDED = *_OF_THE_ANSWER, *MAP_NAMES, "concepts"
+NO_MAPS = Maps(Region(np.zeros((0, 0, 3), np.uint8), (0, 0)))
+"""For an analysis that holds no pixels, as of a graph file or a streamed biopsy."""
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The fields of `answer` and of `maps` can be read as attributes of this, like `.status`."""
+
+    answer: Answer
+    card: ModelCard = field(repr=False)
+    maps: Maps = field(default=NO_MAPS, repr=False)
+    graph: HeteroData | None = field(default=None, repr=False)
+    """With its features, as the network got it."""
+    signals: Signals | None = field(default=None, repr=False)
+
     @property
-    def tissue_mm2(self) -> float | None:
-        return None if self.signals is None else self.signals.tissue_mm2
+    def regions(self) -> Segmentation | None:
+        """The superpixels, which the paper calls tissue regions."""
+        return self.maps.superpixels
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _FORWARDED:
+            raise AttributeError(f"An Analysis has no attribute {name!r}")
+        return getattr(self.answer if name in _OF_THE_ANSWER else self.maps, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_FORWARDED]

@@ -1,158 +1,226 @@
-"""A region's stages, each kept until something that it depends on changes."""
+"""The stages from a region's pixels to its graph. Only here does one stage feed another."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 import torch
-from torch_geometric.data import HeteroData
+from torch import Tensor
 
+from napari_hact.analysis.result import MAP_NAMES, Maps
+from napari_hact.backbone.building import NucleiNetwork
 from napari_hact.backbone.encoder import Encoder
+from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.entities.nuclei import find_nuclei
-from napari_hact.entities.nuclei_net import NucleiNet, NucleiNetwork
-from napari_hact.entities.repainting import normalise
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.entities.stain import StainSettings, sample_pixels
+from napari_hact.entities.stain import normalise, sample_pixels
+from napari_hact.entities.superpixels import find_superpixels
 from napari_hact.entities.tissue import find_tissue, require_area, unchecked_tissue, without_ink
-from napari_hact.entities.tissue_regions import find_tissue_regions
-from napari_hact.graphs.features import Pyramid, build_pyramid
-from napari_hact.graphs.nodes import Material
+from napari_hact.graphs.features import (
+    dense_node_features,
+    dense_tile_features,
+    paper_node_features,
+    paper_tile_features,
+)
+from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
+from napari_hact.graphs.pooling import Pyramid, build_pyramid
 from napari_hact.graphs.structure import Hierarchy, build_hierarchy
+from napari_hact.graphs.tensors import hact_graph, tile_graph
 from napari_hact.images.grids import RGB, Mask, resize_nearest
 from napari_hact.images.region import Region
-from napari_hact.models.card import Preprocessing
-from napari_hact.models.graphing import graph_for, graph_key
+from napari_hact.models.embeddings import Embeddings, tile_embeddings
 from napari_hact.models.model import Model
-from napari_hact.models.quality import sharpness, typical_nucleus_um2
-from napari_hact.models.trust import Facts
+from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
+from napari_hact.runtime.device import device_of
+from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.spec.architectures import Architecture, HactSettings, TileSettings
+from napari_hact.spec.preprocessing import Preprocessing, StainSettings
+from napari_hact.spec.settings import Settings
 
-Result = TypeVar("Result")
+Made = TypeVar("Made")
+Arguments = ParamSpec("Arguments")
 
 
+def _stage(
+    make: Callable[Concatenate["Stages", Arguments], Made],
+) -> Callable[Concatenate["Stages", Arguments], Made]:
+    """Run the method at most once, and not at all if its result was given."""
+
+    @wraps(make)
+    def get(stages: "Stages", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Made:
+        if (name := make.__name__) not in stages.made:
+            is_given = name in stages.given
+            stages.made[name] = stages.given[name] if is_given else make(stages, *args, **kwargs)
+        return stages.made[name]
+
+    return get
+
+
+@dataclass(frozen=True, eq=False)
 class Stages:
-    """Asking for a stage runs whichever stages before it are missing or out of date."""
+    """Asking for a stage runs the stages that it needs.
 
-    def __init__(self, region: Region, stain_sample: RGB | None = None) -> None:
-        """The parts of a larger region share its `stain_sample`, and its check for H&E."""
-        self.region = region
-        self.device = torch.device("cpu")
-        """Where the stain is normalised."""
-        self._stain_sample = stain_sample
-        self.own_nuclei: Segmentation | None = None
-        self.own_regions: Segmentation | None = None
-        self._kept: dict[str, tuple[Hashable, Any]] = {}
+    Copies for other models or settings share `earlier`, so they redo only what differs.
+    """
 
+    region: Region
+    settings: Preprocessing = field(default_factory=Preprocessing)
+    architecture: Architecture = field(default_factory=HactSettings)
+    nuclei_net: NucleiNetwork | None = None
+    encoder: Encoder | None = None
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """Results that stand in for stages, by the stage's name, such as a user's own nuclei."""
+    earlier: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = field(default_factory=dict)
+    made: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def using(self, model: Model, settings: Preprocessing | None = None) -> Self:
+        return replace(
+            self,
+            settings=settings or model.card.preprocessing,
+            architecture=model.card.architecture,
+            nuclei_net=model.nuclei,
+            encoder=model.encoder,
+        )
+
+    def giving(self, **results: Any) -> Self:
+        return replace(self, given={**self.given, **results})
+
+    def maps(self, **more: Any) -> Maps:
+        """Those that have been asked for so far."""
+        made = {name: each for name, each in self.made.items() if name in MAP_NAMES}
+        return Maps(self.region, **made, **more)
+
+    @_stage
     def tissue(self) -> Mask:
-        find = find_tissue if self._stain_sample is None else unchecked_tissue
-        return self._keep("tissue", (), lambda: find(self.region))
+        # The parts of a larger region share its sample of the stain, and its check for H&E.
+        find = unchecked_tissue if "stain_sample" in self.given else find_tissue
+        return self._reused(find, self.region)
 
     def tissue_mm2(self) -> float:
         return float(self.tissue().mean() * np.prod(self.region.size_um) / 1e6)
-
-    def stain_sample(self) -> RGB:
-        if self._stain_sample is not None:
-            return self._stain_sample
-        pixels = self.region.at(NucleiNet.MPP)
-        tissue = resize_nearest(self.tissue(), (pixels.shape[0], pixels.shape[1]))
-        return sample_pixels(pixels, tissue)
-
-    def normalised(self, settings: StainSettings) -> Region:
-        def run() -> Region:
-            pixels = normalise(
-                self.region.at(settings.mpp), settings, self.stain_sample(), self.device
-            )
-            return self._outlined(pixels)
-
-        return self._keep("normalised", settings, run)
-
-    def encoded_image(self, settings: Preprocessing) -> Region:
-        """What features are read from."""
-        if settings.features.normalised:
-            return self.normalised(settings.stain)
-        mpp = settings.stain.mpp
-        return self._keep("original", mpp, lambda: self._outlined(without_ink(self.region, mpp)))
-
-    def nuclei(
-        self, settings: Preprocessing, network: NucleiNetwork, progress: Progress = silent
-    ) -> Segmentation:
-        if self.own_nuclei is not None:
-            return self.own_nuclei
-        image = self.normalised(settings.stain)
-        return self._keep(
-            "nuclei",
-            (image, network, settings.nuclei),
-            lambda: find_nuclei(image, self.tissue(), network, settings.nuclei, progress=progress),
-        )
-
-    def regions(self, settings: Preprocessing) -> Segmentation:
-        if self.own_regions is not None:
-            return self.own_regions
-        image = self.normalised(settings.stain)
-        return self._keep(
-            "regions",
-            (image, settings.regions),
-            lambda: find_tissue_regions(image, self.tissue(), settings.regions),
-        )
-
-    def hierarchy(self, settings: Preprocessing, network: NucleiNetwork) -> Hierarchy:
-        inputs = self.nuclei(settings, network), self.regions(settings), settings.cells
-        return self._keep("hierarchy", inputs, lambda: build_hierarchy(*inputs))
-
-    def pyramid(
-        self, settings: Preprocessing, encoder: Encoder, progress: Progress = silent
-    ) -> Pyramid:
-        image = self.encoded_image(settings)
-        return self._keep(
-            "pyramid",
-            (image, encoder, settings.features),
-            lambda: build_pyramid(image, encoder, settings.features, progress),
-        )
-
-    def material(self, model: Model) -> Material:
-        settings = model.card.preprocessing
-        return Material(
-            self.encoded_image(settings),
-            model.encoder,
-            settings.features,
-            lambda: self.pyramid(settings, model.encoder),
-            lambda: (self.nuclei(settings, model.nuclei), self.regions(settings)),
-        )
-
-    def graph(self, model: Model, progress: Progress = silent) -> HeteroData:
-        architecture, settings = model.card.architecture, model.card.preprocessing
-        hierarchy, material = partial(self.hierarchy, settings, model.nuclei), self.material(model)
-        inputs = material.image, model.encoder, settings.features, graph_key(architecture)
-        return self._keep(
-            f"graph of {architecture.kind}",
-            (inputs, architecture.kind == "hact" and hierarchy()),
-            lambda: graph_for(architecture, material, self.tissue(), hierarchy, progress),
-        )
-
-    def facts(self, settings: Preprocessing, network: NucleiNetwork) -> Facts:
-        whole, softest = sharpness(self.normalised(settings.stain), self.tissue())
-        return Facts(
-            whole,
-            typical_nucleus_um2(self.nuclei(settings, network).areas_um2),
-            self.tissue_mm2(),
-            self.region.mpp,
-            softest,
-        )
 
     def require_tissue(self) -> None:
         """Raise `RefusedError` unless there is enough H&E tissue to classify."""
         require_area(self.region.area_mm2)
         require_area(self.tissue_mm2())
 
-    def _outlined(self, pixels: RGB) -> Region:
-        if self.region.outline is not None:
-            pixels = np.where(self.region.inside(pixels.shape)[..., None], pixels, 255)
-        return replace(self.region, pixels=pixels, source_shape=None)
+    @_stage
+    def stain_sample(self) -> RGB:
+        return self._reused(_stain_sample, self.region, self.tissue())
 
-    def _keep(self, stage: str, inputs: Hashable, run: Callable[[], Result]) -> Result:
-        if stage not in self._kept or self._kept[stage][0] != inputs:
-            self._kept[stage] = inputs, run()
-        result: Result = self._kept[stage][1]
-        return result
+    @_stage
+    def normalised(self) -> Region:
+        device = device_of(self.nuclei_net) if self.nuclei_net else torch.device("cpu")
+        inputs = self.region, self.settings.stain, self.stain_sample()
+        return self._reused(_normalised, *inputs, device=device)
+
+    @_stage
+    def nuclei(self, progress: Progress = silent) -> Segmentation:
+        inputs = self.normalised(), self.tissue(), self.nuclei_net, self.settings.nuclei
+        return self._reused(find_nuclei, *inputs, progress=progress)
+
+    @_stage
+    def superpixels(self) -> Segmentation:
+        inputs = self.normalised(), self.tissue(), self.settings.regions
+        return self._reused(find_superpixels, *inputs)
+
+    @contextmanager
+    def superpixels_meanwhile(self) -> Iterator[None]:
+        """They use one core, so a graph that needs them finds them while the networks run."""
+        with ThreadPoolExecutor(max_workers=1) as beside:
+            found = beside.submit(self.superpixels) if self.architecture.kind == "hact" else None
+            yield
+        if found:
+            found.result()
+
+    @_stage
+    def hierarchy(self, progress: Progress = silent) -> Hierarchy:
+        inputs = self.nuclei(progress), self.superpixels(), self.settings.cells
+        return self._reused(build_hierarchy, *inputs)
+
+    @_stage
+    def tiles(self) -> TileGrid:
+        return self._reused(_tiles, self.region, self.tissue(), self.architecture)
+
+    @_stage
+    def encoder_input(self) -> Region:
+        if self.settings.features.normalised:
+            return self.normalised()
+        return self._reused(_without_ink, self.region, self.settings.stain.mpp)
+
+    @_stage
+    def pyramid(self, progress: Progress = silent) -> Pyramid:
+        inputs = self.encoder_input(), self.encoder, self.settings.features
+        return self._reused(build_pyramid, *inputs, progress=progress)
+
+    def embeddings(self, progress: Progress = silent) -> Embeddings:
+        assert self.encoder is not None
+        return tile_embeddings(self.tissue(), self.pyramid(progress), self.encoder)
+
+    def quality(self) -> Quality:
+        whole, softest = sharpness(self.normalised(), self.tissue())
+        nucleus_um2 = typical_nucleus_um2(areas := self.nuclei().areas_um2)
+        return Quality(whole, nucleus_um2, self.tissue_mm2(), self.region.mpp, softest, len(areas))
+
+    def graph(self, progress: Progress = silent) -> HeteroData:
+        """The graph that the architecture reads, with its features."""
+        if self.architecture.kind == "hact":
+            return hact_graph(self.hierarchy(), *self._node_features(progress))
+        return tile_graph(self.tiles(), self.tile_features(progress))
+
+    def tile_features(self, progress: Progress = silent) -> Tensor:
+        if self.architecture.features == "dense":
+            return dense_tile_features(self.tiles(), self.pyramid())
+        inputs = self.tiles(), self.encoder_input(), self.encoder, self.settings.features
+        return self._reused(paper_tile_features, *inputs, progress=progress)
+
+    def _node_features(self, progress: Progress) -> list[Tensor]:
+        if not self.hierarchy().tissue:
+            raise InputError("The labels give no superpixel within the outline.")
+        if (kind := self.architecture.features) == "dense":
+            return self._reused(dense_node_features, self.hierarchy(), self.pyramid())
+        inputs = kind, self.nuclei(), self.superpixels(), self.encoder_input(), self.encoder
+        return self._reused(paper_node_features, *inputs, progress=progress)
+
+    def _reused(self, make: Callable[..., Made], *inputs: Any, **manner: Any) -> Made:
+        """The earlier result if the inputs are the same. `manner` has no bearing on the result."""
+        if make not in self.earlier or not all(map(_is_same, inputs, self.earlier[make][0])):
+            self.earlier[make] = inputs, make(*inputs, **manner)
+        return self.earlier[make][1]
+
+
+def _is_same(one: object, other: object) -> bool:
+    return one is other or (isinstance(one, Settings | str | float) and one == other)
+
+
+def _stain_sample(region: Region, tissue: Mask) -> RGB:
+    pixels = region.at(NucleiNet.MPP)
+    return sample_pixels(pixels, resize_nearest(tissue, (pixels.shape[0], pixels.shape[1])))
+
+
+def _normalised(
+    region: Region, settings: StainSettings, sample: RGB, device: torch.device
+) -> Region:
+    return _outlined(region, normalise(region.at(settings.mpp), settings, sample, device))
+
+
+def _tiles(region: Region, tissue: Mask, settings: TileSettings) -> TileGrid:
+    kept = np.ones_like(tissue) if settings.keeps_glass else tissue
+    return build_tile_grid(kept, region.size_um, settings.tile_um)
+
+
+def _without_ink(region: Region, mpp: float) -> Region:
+    return _outlined(region, without_ink(region, mpp))
+
+
+def _outlined(region: Region, pixels: RGB) -> Region:
+    """The region with other pixels, which are white outside its outline."""
+    if region.outline is not None:
+        pixels = np.where(region.inside(pixels.shape)[..., None], pixels, 255)
+    return replace(region, pixels=pixels, source_shape=None)

@@ -8,24 +8,23 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from napari_hact.analysis.result import Analysis
+from napari_hact.analysis.result import NO_MAPS, Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.tissue import InkedError, require_area, rough_tissue
-from napari_hact.graphs.features import tile_graph
 from napari_hact.graphs.multiscale import build_tile_grid
-from napari_hact.graphs.nodes import tile_features
 from napari_hact.graphs.structure import Graph
+from napari_hact.graphs.tensors import tile_graph
 from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at
 from napari_hact.images.limits import MAX_STREAMED_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.images.tiling import Tile, tiles
-from napari_hact.models.appearance import Appearance, appearance
+from napari_hact.models.embeddings import Embeddings
 from napari_hact.models.model import Model
 from napari_hact.models.prediction import predict
-from napari_hact.models.quality import sharpness, typical_nucleus_um2
-from napari_hact.models.trust import Facts
+from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.errors import RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part
+from napari_hact.spec.answer import Answer
 
 BLOCK_UM = 1300.0
 _HALO_TILES = 2
@@ -45,50 +44,42 @@ def analyse_streamed(
     try:
         shares, stain_sample = _survey(extent, shape, side, part(progress, 0.0, 0.1))
     except RefusedError as reason:
-        return Analysis("refused", str(reason), card)
+        return Analysis(Answer.of_error(reason), card)
     # Even a model that keeps glass is spared a slide's worth of it.
     grid = build_tile_grid(shares, extent.size_um, tile_um)
 
-    features, numbers, looks, areas_um2, details = [], [], [], [], []
+    def stages_of(window: tuple[slice, slice]) -> Stages:
+        region = extent.part(shape, *window).read(mpp)
+        return Stages(region, given={"stain_sample": stain_sample}).using(model)
+
+    features, numbers, embeddings, areas_um2, details = [], [], [], [], []
     blocks = list(_blocks(grid.labels > 0, side))
     for done, block in enumerate(blocks):
-        step = part(
-            progress, 0.1 + 0.85 * done / len(blocks), 0.1 + 0.85 * (done + 1) / len(blocks)
-        )
-        stages = Stages(extent.part(shape, *block.context).read(mpp), stain_sample)
-        region, core = stages.region, _core_mask(block)
-        tissue, inner = (
-            stages.tissue(),
-            Stages(extent.part(shape, *block.core).read(mpp), stain_sample),
-        )
-        stages.device = inner.device = model.device
-        areas_um2.append(inner.nuclei(settings, model.nuclei, part(step, 0.0, 0.5)).areas_um2)
-        pyramid = stages.pyramid(settings, model.encoder, part(step, 0.5, 1.0))
+        step = part(part(progress, 0.1, 0.95), done / len(blocks), (done + 1) / len(blocks))
+        areas_um2.append(stages_of(block.core).nuclei(part(step, 0.0, 0.5)).areas_um2)
+        stages = stages_of(block.context)
+        stages.pyramid(part(step, 0.5, 1.0))
         numbers.append(own := grid.labels[block.core][grid.labels[block.core] > 0] - 1)
-        corner_um = np.subtract(region.origin, extent.box[1::-1]) * extent.pixel_size
+        corner_um = np.subtract(stages.region.origin, extent.box[1::-1]) * extent.pixel_size
         here = Graph(grid.graph.positions_um[own] - corner_um, grid.graph.edges[:, :0])
-        material, rest = stages.material(model), part(step, 1.0, 1.0)
-        features.append(
-            tile_features(architecture.features, replace(grid, graph=here), material, rest)
-        )
-        own_tissue = tissue & resize_nearest(core, (tissue.shape[0], tissue.shape[1]))
-        if own_tissue.any():
-            looks.append(appearance(own_tissue, pyramid, model.encoder))
-            details.append((*sharpness(stages.normalised(settings.stain), own_tissue), len(own)))
+        tissue = stages.tissue()
+        tissue = tissue & resize_nearest(_core_mask(block), (tissue.shape[0], tissue.shape[1]))
+        core = stages.giving(tiles=replace(grid, graph=here), tissue=tissue)
+        features.append(core.tile_features(part(step, 1.0, 1.0)))
+        if tissue.any():
+            embeddings.append(core.embeddings())
+            details.append((*sharpness(core.normalised(), tissue), len(own)))
 
     progress("Classifying", 0.95)
     graph = tile_graph(grid, torch.cat(features)[np.argsort(np.concatenate(numbers))])
     *detail, weights = np.transpose(details)
     whole, softest = np.average(detail, axis=1, weights=weights).tolist()
-    facts = Facts(
-        whole,
-        typical_nucleus_um2(np.concatenate(areas_um2)),
-        float(shares.mean() * extent.span_mm2),
-        max(extent.pixel_size),
-        softest,
-    )
-    prediction = predict(model.classifier, graph, Appearance.joined(looks), facts, card)
-    return Analysis.of(prediction, card, n_nuclei=sum(map(len, areas_um2)), graph=graph, tiles=grid)
+    nucleus_um2 = typical_nucleus_um2(areas := np.concatenate(areas_um2))
+    tissue_mm2 = float(shares.mean() * extent.span_mm2)
+    quality = Quality(whole, nucleus_um2, tissue_mm2, max(extent.pixel_size), softest, len(areas))
+    prediction = predict(model.classifier, graph, Embeddings.joined(embeddings), quality, card)
+    maps = replace(NO_MAPS, tiles=grid, attention=prediction.attention)
+    return Analysis(prediction.answer(card), card, maps, graph, prediction.signals)
 
 
 def _survey(

@@ -1,31 +1,18 @@
 """What any encoder offers, and the ResNet that `--start imagenet` trains."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
-from torchvision.models import resnet18
 
-from napari_hact.backbone import N_SCALES
-from napari_hact.images.tiling import TiledNetwork, network_input
+from napari_hact.backbone.tiling import TiledNetwork, network_input
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.settings import Settings
+from napari_hact.runtime.torch_libraries import resnet18
+from napari_hact.spec.encoders import Head, ResNetSettings
 
 DESCRIBING = "Describing the tissue"
-DIAGNOSIS, ORGAN = "diagnosis", "organ"
-"""The heads that an answer is checked with."""
-
-
-class Head(Settings):
-    """A linear classifier of each place in the deepest map."""
-
-    name: str = Field(pattern="^[a-z]+$")
-    classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
-    weight: float = Field(default=1, gt=0)
-    """Of its loss in training."""
 
 
 class Spacing(NamedTuple):
@@ -95,9 +82,8 @@ class ResNetEncoder(TunedEncoder):
     """ResNet-18, giving the maps of its last three stages."""
 
     STRIDES = (8, 16, 32)
-    WIDTHS = (128, 256, 512)
     window = 256
-    width = WIDTHS[-1]
+    width = ResNetSettings().widths[-1]
     spacings = tuple(Spacing(stride, 0) for stride in STRIDES)
 
     def __init__(self) -> None:
@@ -140,17 +126,3 @@ class PerScale(Encoder):
         encoder = self.encoders[index]
         assert isinstance(encoder, Encoder)
         return encoder
-
-
-class ResNetSettings(Settings):
-    kind: Literal["resnet18"] = "resnet18"
-    per_scale: bool = False
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return ResNetEncoder.WIDTHS
-
-    def blank(self) -> Encoder:
-        if self.per_scale:
-            return PerScale([ResNetEncoder() for _ in range(N_SCALES)])
-        return ResNetEncoder()

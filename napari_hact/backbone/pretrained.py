@@ -2,72 +2,36 @@
 
 from collections.abc import Mapping
 from math import isqrt
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import torch
-from pydantic import Field, StrictBool, StrictInt, field_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hact.backbone.encoder import DESCRIBING, Encoder, Spacing
 from napari_hact.runtime.device import device_of
-from napari_hact.runtime.errors import ModelError
-from napari_hact.runtime.extras import from_extra
+from napari_hact.runtime.errors import ModelError, from_extra
 from napari_hact.runtime.inference import Foreign
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.encoders import PretrainedSettings
 
 TRANSFORMERS_TYPES = "vit", "dinov2", "dinov2_with_registers"
 
-# With neither a slash, a dot nor a colon, a card can name no file and no address.
-_Word = Annotated[str, Field(pattern="^[A-Za-z][A-Za-z0-9_]{0,63}$")]
-_Number = (
-    StrictBool
-    | Annotated[StrictInt, Field(ge=0, le=16_384)]
-    | Annotated[float, Field(ge=0, le=100)]
-)
-_Argument = _Number | _Word | Literal[""] | tuple[_Number, ...] | None
-_Positive = Annotated[float, Field(gt=0)]
-_LOADING = "pretrained", "checkpoint", "cache", "attn_impl"
 _PIXELS_AT_ONCE = 800_000
 
 
-class PretrainedSettings(Settings):
-    kind: Literal["timm", "transformers"]
-    name: str
-    """For people."""
-    architecture: _Word
-    arguments: tuple[tuple[_Word, _Argument], ...] = ()
-    window: int = Field(ge=32, le=2048)
-    mean: tuple[float, float, float]
-    std: tuple[_Positive, _Positive, _Positive]
-    cells: int = Field(default=1, ge=1, le=256)
-    """Along a window's side."""
-    width: int = Field(default=1, ge=1, le=4096)
-
-    @field_validator("arguments")
-    @classmethod
-    def _only_shape_the_network(cls, pairs: tuple[tuple[str, Any], ...]) -> object:
-        if loading := [name for name, _ in pairs if name.startswith(_LOADING)]:
-            raise ValueError(f"{loading[0]} is not allowed")
-        return pairs
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return (self.width,)
-
-    def blank(self) -> Encoder:
-        arguments = dict(self.arguments)
-        try:
-            if self.kind == "timm":
-                return Pretrained(timm_model(self.architecture, arguments), self)
-            if self.architecture not in TRANSFORMERS_TYPES:
-                raise ValueError(f"its type is not one of {', '.join(TRANSFORMERS_TYPES)}")
-            library = from_extra("transformers", "transformers")
-            config = library.AutoConfig.for_model(self.architecture, **arguments)
-            return Pretrained(without_pooler(library.AutoModel.from_config(config)), self)
-        except (RuntimeError, ValueError, TypeError, AssertionError) as error:
-            raise ModelError(f"The encoder {self.name} cannot be built: {error}") from error
+def blank_pretrained(settings: PretrainedSettings) -> Encoder:
+    arguments = dict(settings.arguments)
+    try:
+        if settings.kind == "timm":
+            return Pretrained(timm_model(settings.architecture, arguments), settings)
+        if settings.architecture not in TRANSFORMERS_TYPES:
+            raise ValueError(f"its type is not one of {', '.join(TRANSFORMERS_TYPES)}")
+        library = from_extra("transformers", "transformers")
+        config = library.AutoConfig.for_model(settings.architecture, **arguments)
+        return Pretrained(without_pooler(library.AutoModel.from_config(config)), settings)
+    except (RuntimeError, ValueError, TypeError, AssertionError) as error:
+        raise ModelError(f"The encoder {settings.name} cannot be built: {error}") from error
 
 
 def timm_model(name: str, arguments: Mapping[str, Any], **loading: Any) -> nn.Module:
@@ -145,21 +109,9 @@ class Pretrained(Encoder, Foreign):
         return ((shares - mean) / std).permute(0, 3, 1, 2)
 
 
-class AbsentSettings(Settings):
-    """Of a model that came without its encoder, and so reads only graph files."""
+class Absent(Encoder, Foreign):
+    """Stands in for the encoder of a model that came without one."""
 
-    kind: Literal["absent"] = "absent"
-    width: int = Field(ge=0, le=4096)
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return (self.width,)
-
-    def blank(self) -> Encoder:
-        return _Absent()
-
-
-class _Absent(Encoder, Foreign):
     def at_scale(self, index: int) -> NoReturn:
         raise ModelError(
             "This model has no encoder, so it classifies only graph files. For images, import "

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from itertools import product
 from math import ceil
-from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_hact.backbone.encoder import DESCRIBING, Head, Spacing, TunedEncoder
+from napari_hact.backbone.encoder import DESCRIBING, Spacing, TunedEncoder
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.encoders import Head, VitSettings
 
 PATCH = 14
-WIDTH = 384
+WIDTH = VitSettings().widths[-1]
 POSITIONS = 18
 """Along the side of the largest window, in patches."""
 
@@ -25,18 +23,6 @@ _FROZEN_BLOCKS = 4
 _PATCHES_AT_ONCE = {"cpu": 2_000, "gpu": 64_000}
 # Without a floor, the noise of bare glass would be stretched into texture.
 _MIN_VARIANCE = 6.0**2
-
-
-class VitSettings(Settings):
-    kind: Literal["vit"] = "vit"
-    heads: tuple[Head, ...] = Field(default=(), max_length=16)
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return WIDTH, WIDTH
-
-    def blank(self) -> "VitEncoder":
-        return VitEncoder(self.heads)
 
 
 class Block(nn.Module):

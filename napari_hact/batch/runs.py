@@ -7,16 +7,14 @@ from itertools import product
 from pathlib import Path
 
 from napari_hact.analysis.api import segmentations
-from napari_hact.analysis.opinion import Answer
-from napari_hact.analysis.pipeline import analyse_extent
-from napari_hact.analysis.stored_graphs import analyse_graph
+from napari_hact.analysis.pipeline import analyse_extent, analyse_graph
 from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
 from napari_hact.exchange.files import table_writer, write_labels, write_types
 from napari_hact.exchange.graph_files import read_graph
 from napari_hact.exchange.graph_layout import graph_paths
 from napari_hact.exchange.outlines import Outline
-from napari_hact.exchange.review_tables import Row, answer_cells, answer_in
+from napari_hact.exchange.review_tables import Row, answer_cells
 from napari_hact.images.reading import read_picture, shared_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import InputError, RefusedError, describe
@@ -62,9 +60,7 @@ def _rows(
         (_stamps(item), item.scene, each._replace(geometry=each.geometry and each.geometry.wkb))
         for item, each in tasks
     ]
-    cells: list[Row | None] = [
-        row and answer_cells(answer_in(row)) for row in map(journal.get, keys)
-    ]
+    cells: list[Row | None] = list(map(journal.get, keys))
     left = [index for index, known in enumerate(cells) if known is None]
     ended = workers.run([partial(_classified, model, mpp, *tasks[index]) for index in left])
     for index, (item, outline) in enumerate(tasks):
@@ -88,10 +84,10 @@ def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) 
         if outline.geometry is not None:
             raise InputError("Outlines cannot be applied to graph files.")
         stored = read_graph(*item.graph, kinds=model.card.architecture.node_types)
-        return answer_cells(Answer.of(analyse_graph(stored.graph, model)))
+        return answer_cells(analyse_graph(stored.graph, model).answer)
     picture = shared_picture(item.path, item.scene)
     extent = picture.extent(mpp, outline.on(picture))
-    return answer_cells(Answer.of(analyse_extent(extent, model, explainer=None)))
+    return answer_cells(analyse_extent(extent, model, explainer=None).answer)
 
 
 def _stamps(item: Input) -> list[object]:
@@ -109,12 +105,12 @@ def segment_all(
     for item, stem in zip(inputs, output_stems(inputs), strict=True):
         try:
             picture = read_picture(item.path, item.scene)
-            nuclei, regions = both = segmentations(picture, mpp, model)
+            nuclei, superpixels = both = segmentations(picture, mpp, model)
             for suffix, found in zip(LABEL_SUFFIXES, both, strict=True):
                 write_labels(folder / f"{stem}{suffix}", found.labels_on(picture.shape))
             if nuclei.types:
                 write_types(folder / f"{stem}.nuclei.csv", nuclei.types)
-            status, message = "ok", f"{len(nuclei):,} nuclei, {len(regions):,} tissue regions"
+            status, message = "ok", f"{len(nuclei):,} nuclei, {len(superpixels):,} superpixels"
         except Exception as error:
             status = "refused" if isinstance(error, RefusedError) else "failed"
             message = describe(error)

@@ -10,19 +10,19 @@ import numpy as np
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.api import ImageSource, as_model, as_picture
-from napari_hact.analysis.opinion import ModelNote
 from napari_hact.analysis.pipeline import analyse_extent
-from napari_hact.analysis.scan import MAX_WINDOWS, Scan, Window
 from napari_hact.batch.journal import Journal
 from napari_hact.entities.tissue import rough_tissue
 from napari_hact.images.grids import Shape, shape_at
 from napari_hact.images.picture import Extent
-from napari_hact.models.card import Trust
 from napari_hact.models.model import Model
+from napari_hact.review.scan import MAX_WINDOWS, Scan, Window
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.workers import HERE, Workers
+from napari_hact.spec.answer import ModelNote
+from napari_hact.spec.card import Trust
 
 # A small focus is missed in a large window.
 _WINDOW_MM2 = 0.25
@@ -90,7 +90,8 @@ def scan_steps(
 
 def _window(extent: Extent, grid: Shape, place: tuple[int, int], model: Model) -> Window:
     part = extent.part(grid, *(slice(start, start + 1) for start in place))
-    return Window.of(analyse_extent(part, model, explainer=None), row=place[0], column=place[1])
+    answer = analyse_extent(part, model, explainer=None).answer
+    return Window(**dict(answer), row=place[0], column=place[1])
 
 
 def _window_mm2(trust: Trust) -> float:

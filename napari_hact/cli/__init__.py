@@ -14,6 +14,7 @@ from napari_hact.cli.segment import segment
 from napari_hact.cli.train import train
 from napari_hact.cli.view import view
 from napari_hact.runtime.errors import HactError, describe
+from napari_hact.runtime.process import tune_own_process
 
 app = typer.Typer(
     help="Classify H&E regions from their cell and tissue graphs. For research use only.",
@@ -26,6 +27,7 @@ for command in (view, segment, classify, scan, train, evaluate, compare, import_
 
 
 def main() -> None:
+    tune_own_process()
     # Redirected output has the system's code page on Windows, which lacks most letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

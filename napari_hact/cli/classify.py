@@ -36,12 +36,12 @@ def classify(
     nuclei: NucleiSource = None,
 ) -> None:
     """Classify images or outlined regions, and write predictions.csv. A stopped run resumes."""
-    from napari_hact.analysis.opinion import ModelNote
     from napari_hact.batch.inputs import each_scene, find_inputs
     from napari_hact.batch.runs import PREDICTIONS, WHOLE_IMAGE, classify_all
     from napari_hact.exchange.outlines import read_outlines
     from napari_hact.exchange.review_tables import row_in_words
     from napari_hact.models.model import load_model
+    from napari_hact.spec.answer import ModelNote
 
     images = find_inputs(inputs, with_graphs=True, note=echo_note)
     # Outlines belong to one scene, and their file does not say which.

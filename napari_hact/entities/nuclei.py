@@ -1,23 +1,18 @@
 """Finding nuclei: the network's maps, then a watershed."""
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 from scipy import ndimage
 from skimage.segmentation import watershed
 
+from napari_hact.backbone.building import NucleiNetwork
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.images.grids import Floats, Labels, Mask, resize_nearest
 from napari_hact.images.labels import keep_labels, pixel_counts
 from napari_hact.images.region import Region
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.settings import Settings
-
-if TYPE_CHECKING:
-    from napari_hact.entities.nuclei_net import NucleiNetwork
+from napari_hact.spec.preprocessing import NucleiSettings
 
 _MIN_MARKER_PIXELS = 6
 _MAX_MARKER_EDGE = 0.005
@@ -26,29 +21,10 @@ _HOVER_MARKER_PIXELS = 10
 _HOVER_MARKER_EDGE = 0.4
 
 
-class HoverSettings(Settings):
-    mode: Literal["fast", "original"]
-    types: tuple[str, ...] = Field(max_length=100)
-
-
-class NucleiSettings(Settings):
-    min_area_um2: float = Field(default=6.0, ge=0, le=200)
-    threshold: float = Field(default=0.5, ge=0.05, le=0.95)
-    hover: HoverSettings | None = None
-    """The form of the full HoVer-Net, if that stands in for the small network."""
-
-
-class NucleusMaps(NamedTuple):
-    logit: Floats
-    vertical: Floats
-    horizontal: Floats
-    types: NDArray[np.uint8] | None = None
-
-
 def find_nuclei(
     region: Region,
     tissue: Mask,
-    network: "NucleiNetwork",
+    network: NucleiNetwork,
     settings: NucleiSettings,
     *,
     progress: Progress = silent,

@@ -1,4 +1,4 @@
-"""Nuclei or tissue regions: numbered objects that cover a region."""
+"""Nuclei or superpixels: numbered objects that cover a region."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,43 +1,46 @@
-"""Measuring the two stains, after Macenko et al. (2009) and Vahadane et al. (2016)."""
-
-from typing import Literal
+"""Stain normalisation, after Macenko et al. (2009) and Vahadane et al. (2016)."""
 
 import numpy as np
-from pydantic import Field
+import torch
 
 from napari_hact.images.grids import RGB, Floats, Mask
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.settings import Settings
-
-Method = Literal["macenko", "vahadane", "none"]
-Colour = tuple[float, float, float]
+from napari_hact.spec.preprocessing import Method, Stains, StainSettings
 
 _SAMPLE_PIXELS = 100_000
 _MIN_STAINED_PIXELS = 200
 _STAINED_DENSITY = 0.15
 # Stains that are closer than this cannot be told apart without amplifying noise.
 _MIN_STAIN_ANGLE = np.radians(6)
+_MAX_GAIN = 3.0
+_PIXELS_AT_ONCE = {"cpu": 2**17, "gpu": 2**23}
+_CPU = torch.device("cpu")
 
 
-class Stains(Settings):
-    """The optical density of each stain, and its 99th percentile concentration."""
+def normalise(
+    image: RGB, settings: StainSettings, sample: RGB | None = None, device: torch.device = _CPU
+) -> RGB:
+    """Give `image` the target's stains, judging its own by a sample of its pixels.
 
-    haematoxylin: Colour = (0.5626, 0.7201, 0.4062)
-    eosin: Colour = (0.2159, 0.8012, 0.5581)
-    strength: tuple[float, float] = (1.9705, 1.0308)
-
-    @property
-    def matrix(self) -> Floats:
-        return np.array([self.haematoxylin, self.eosin])
-
-
-class StainSettings(Settings):
-    method: Method = "macenko"
-    target: Stains = Stains()
-    matches_strength: bool = True
-    """Whether each stain gets the target's strength as well as its colour."""
-    mpp: float = Field(default=0.5, ge=0.2, le=0.5)
-    """Of the repainted image, so no later stage sees finer detail."""
+    An image with too little stain to judge is returned as it is.
+    """
+    if settings.method == "none":
+        return image
+    fitted = fit_stains(sample_pixels(image if sample is None else sample), settings.method)
+    if fitted is None:
+        return image
+    white, source = fitted
+    gain = np.divide(settings.target.strength, source.strength).clip(max=_MAX_GAIN)
+    gain = gain if settings.matches_strength else np.ones(2)
+    unmix, mix = (
+        torch.tensor(each, dtype=torch.float32, device=device)
+        for each in (-np.linalg.pinv(source.matrix) * gain, -settings.target.matrix)
+    )
+    pixels = torch.tensor(image, device=device).view(-1, 3)
+    for some in pixels.split(_PIXELS_AT_ONCE["cpu" if device.type == "cpu" else "gpu"]):
+        concentrations = (some.float().clamp_(1, white).div_(white).log_() @ unmix).clamp_(min=0)
+        some.copy_((concentrations @ mix).exp_().mul_(255).round_().clamp_(max=255))
+    return pixels.view(image.shape).cpu().numpy()
 
 
 def density_table(white: float = 255.0) -> Floats:

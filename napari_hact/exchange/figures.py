@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_hact.analysis.colouring import HEAT_OPACITY, RGBA
 from napari_hact.images.grids import RGB, Shape, resize, resize_nearest
 from napari_hact.images.picture import Box
+from napari_hact.review.colouring import HEAT_OPACITY, RGBA
 
 
 def overlaid(pixels: RGB, colours: RGBA) -> RGB:

@@ -1,25 +1,65 @@
-"""Hierarchical graphs in the layout of the hact-net repository: two DGL files and a matrix."""
+"""Graphs to and from DGL, and in the layout of the hact-net repository. DGL is an extra."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
-from torch_geometric.data import Data, HeteroData
 
-from napari_hact.exchange.dgl_graphs import from_dgl, from_the_extra, to_dgl
 from napari_hact.exchange.graph_layout import PLACES, Location, graph_names, graph_paths
-from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
+from napari_hact.graphs.tensors import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
 from napari_hact.images.limits import check_mpp
-from napari_hact.runtime.errors import InputError, naming_errors
+from napari_hact.runtime.errors import InputError, from_extra, naming_errors
 from napari_hact.runtime.files import replacing
+from napari_hact.runtime.torch_libraries import Data, HeteroData
 
 _KINDS = "cell", "tissue"
 _EDGES = CELL_EDGES, TISSUE_EDGES
 _MATRIX = "assignment_matrix"
 _AUTHORS_MPP = 0.25
 _ROWS_AT_ONCE = 1024
+
+
+def from_the_extra(name: str) -> ModuleType:
+    # Without this, DGL prints a notice and writes into the user's home folder.
+    with patch.dict(os.environ, DGLBACKEND=os.environ.get("DGLBACKEND", "pytorch")):
+        return from_extra(name, "dgl", " (Python 3.11, not Windows)")
+
+
+def to_dgl(graph: HeteroData | Data) -> Any:
+    """A graph on the CPU with the same types, order and attributes."""
+    dgl = from_the_extra("dgl")
+    if isinstance(graph, Data):
+        made = dgl.graph(tuple(graph.edge_index.cpu()), num_nodes=graph.num_nodes)
+        for name, values in graph.items():
+            if name != "edge_index":
+                (made.edata if name.startswith("edge_") else made.ndata)[name] = values.cpu()
+        return made
+    ends = {kind: tuple(edges.cpu()) for kind, edges in graph.edge_index_dict.items()}
+    made = dgl.heterograph(ends, {kind: graph[kind].num_nodes for kind in graph.node_types})
+    for kinds, theirs in ((graph.node_types, made.nodes), (graph.edge_types, made.edges)):
+        for kind in kinds:
+            theirs[kind].data.update(
+                {k: v.cpu() for k, v in graph[kind].items() if k != "edge_index"}
+            )
+    return made
+
+
+def from_dgl(graph: Any) -> HeteroData | Data:
+    """`Data` for a graph without types, such as a cell graph alone."""
+    if graph.ntypes == ["_N"]:
+        return Data(edge_index=torch.stack(graph.edges()).long(), **graph.ndata, **graph.edata)
+    made = HeteroData()
+    for kind in graph.ntypes:
+        made[kind].update(dict(graph.nodes[kind].data))
+    for kind in graph.canonical_etypes:
+        edges = torch.stack(graph.edges(etype=kind)).long()
+        made[kind].update({"edge_index": edges, **graph.edges[kind].data})
+    return made
 
 
 class StoredGraph(NamedTuple):

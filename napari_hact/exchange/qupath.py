@@ -10,14 +10,14 @@ from PIL import ImageColor
 from shapely.geometry import mapping
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.colouring import NO_CLASS, colour_of, label_colours, type_colours
-from napari_hact.analysis.opinion import Answer, ModelNote
-from napari_hact.analysis.review import Result, Review, ReviewedRegion
-from napari_hact.analysis.scan import Scan, Window
-from napari_hact.exchange.measurements import nucleus_outlines, nucleus_rows
-from napari_hact.exchange.review_tables import among_cell
+from napari_hact.exchange.review_tables import among_cell, nucleus_outlines, nucleus_rows
 from napari_hact.images.planes import Plane
+from napari_hact.review.colouring import NO_CLASS, colour_of, label_colours, type_colours
+from napari_hact.review.result import Result
+from napari_hact.review.review import Review, Roi
+from napari_hact.review.scan import Scan, Window
 from napari_hact.runtime.files import replacing
+from napari_hact.spec.answer import Answer, ModelNote
 
 Feature = dict[str, Any]
 
@@ -57,23 +57,23 @@ def scan_features(scan: Scan) -> Iterator[Feature]:
 
 
 def _review_features(review: Review) -> Iterator[Feature]:
-    for region in review.regions:
-        result = review.fresh_result(region)
-        if (outline := review.area_of(region)).area > 0:
-            yield _annotation(review, region, outline)
+    for roi in review.regions:
+        result = review.fresh_result(roi)
+        if (outline := review.area_of(roi)).area > 0:
+            yield _annotation(review, roi, outline)
         if result:
-            yield from _nuclei(region, result)
+            yield from _nuclei(roi, result)
     if scan := review.fresh_scan:
         yield from (
             each for each in scan_features(scan) if each["properties"]["objectType"] == "tile"
         )
 
 
-def _annotation(review: Review, region: ReviewedRegion, outline: BaseGeometry) -> Feature:
-    diagnosis, model = review.diagnosed(region)
-    notes = {"Status": review.status(region), "Diagnosis": diagnosis, "Comment": region.comment}
+def _annotation(review: Review, roi: Roi, outline: BaseGeometry) -> Feature:
+    diagnosis, model = review.diagnosed(roi)
+    notes = {"Status": review.status(roi), "Diagnosis": diagnosis, "Comment": roi.comment}
     named, measurements = None, {}
-    if result := review.fresh_result(region):
+    if result := review.fresh_result(roi):
         first = result.opinions[0]
         notes["Model"], measurements = first.model.name, _measurements(first)
         if first.probabilities:
@@ -86,17 +86,17 @@ def _annotation(review: Review, region: ReviewedRegion, outline: BaseGeometry) -
         named = " ".join(diagnosis.split()), label_colours(model)[diagnosis] if model else NO_CLASS
     metadata = {name: text for name, text in notes.items() if text}
     feature = _feature(
-        "annotation", outline, named, measurements, name=region.title, metadata=metadata
+        "annotation", outline, named, measurements, name=roi.title, metadata=metadata
     )
-    return feature | {"id": str(region.id)}
+    return feature | {"id": str(roi.id)}
 
 
-def _nuclei(region: ReviewedRegion, result: Result) -> Iterator[Feature]:
-    findings = result.findings()
-    colours = type_colours(findings.nuclei.types if findings.nuclei else None)
-    for outline, row in zip(nucleus_outlines(findings), nucleus_rows(findings), strict=True):
+def _nuclei(roi: Roi, result: Result) -> Iterator[Feature]:
+    maps = result.maps()
+    colours = type_colours(maps.nuclei.types if maps.nuclei else None)
+    for outline, row in zip(nucleus_outlines(maps), nucleus_rows(maps), strict=True):
         measurements: dict[str, Any] = {
-            "Region": region.number,
+            "Region": roi.number,
             "Tissue region": row.tissue_region,
             **row.concepts,
             **{f"Evidence for {name}": value for name, value in row.evidence.items()},

@@ -10,21 +10,22 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis import colouring
-from napari_hact.analysis.findings import PLACE_UM, Findings
-from napari_hact.analysis.opinion import percent
-from napari_hact.analysis.packing import as_jpeg
-from napari_hact.analysis.review import Result, Review, ReviewedRegion
-from napari_hact.analysis.scan import Scan
-from napari_hact.analysis.wording import (
+from napari_hact.analysis.result import PLACE_UM, Maps
+from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
+from napari_hact.images.grids import RGB
+from napari_hact.models.evidence import EXPLAINER_NAMES
+from napari_hact.review import colouring
+from napari_hact.review.packing import as_jpeg
+from napari_hact.review.result import Result
+from napari_hact.review.review import Review, Roi
+from napari_hact.review.scan import Scan
+from napari_hact.review.wording import (
     decisive_nuclei_in_words,
     not_ruled_out,
     second_opinion_in_words,
 )
-from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
-from napari_hact.images.grids import RGB
-from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.runtime.files import replacing
+from napari_hact.spec.answer import percent
 
 _FIGURE_SIDE = 800
 _MOST_HEATMAPS = 3
@@ -46,7 +47,7 @@ def write_report(review: Review, path: Path) -> None:
     page = templates.get_template("report.html.jinja").render(
         review=review,
         today=date.today(),
-        regions=[_region(review, region) for region in review.regions],
+        regions=[_section(review, roi) for roi in review.regions],
         scan=scan and _scan(review, scan),
         models={each.card_sha256: each for each in models}.values(),
         heat=[f"rgba{(*(round(255 * c) for c in each[:3]), each[3])}" for each in colouring.HEAT],
@@ -55,18 +56,18 @@ def write_report(review: Review, path: Path) -> None:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _region(review: Review, region: ReviewedRegion) -> dict[str, Any]:
-    result, outline = review.fresh_result(region), region.outline
-    diagnosis, model = review.diagnosed(region)
+def _section(review: Review, roi: Roi) -> dict[str, Any]:
+    result, outline = review.fresh_result(roi), roi.outline
+    diagnosis, model = review.diagnosed(roi)
     second = result.second if result else None
     return {
-        "region": region,
+        "region": roi,
         "result": result,
         "diagnosis": (model.titles[diagnosis] if model else diagnosis) or "None given",
         "opinions": [each for each in (result.opinions[0], second) if each] if result else [],
         "second": second_opinion_in_words(result.opinions[0], second) if result and second else "",
-        "wording": review.wording(region) or "Not classified",
-        "colour": review.colour(region),
+        "wording": review.wording(roi) or "Not classified",
+        "colour": review.colour(roi),
         "path": _svg_path(outline),
         "corner": outline.bounds[:2] if outline else None,
         "figures": _figures(result) if result else None,
@@ -74,22 +75,22 @@ def _region(review: Review, region: ReviewedRegion) -> dict[str, Any]:
 
 
 def _figures(result: Result) -> dict[str, Any]:
-    findings = result.findings()
-    region, pixels = findings.region, at_most(findings.region.pixels, _FIGURE_SIDE)
+    maps = result.maps()
+    region, pixels = maps.region, at_most(maps.region.pixels, _FIGURE_SIDE)
     panels, places, words = {"Tissue": pixels}, [], ""
     for opinion in result.opinions:
-        if opinion.n_regions is None or findings.regions is None:
+        if opinion.n_regions is None or maps.superpixels is None:
             continue
-        names = result.shown_unasked(opinion, findings)[:_MOST_HEATMAPS]
+        names = result.shown_unasked(opinion, maps)[:_MOST_HEATMAPS]
         for name in names:
-            heat = colouring.ranked_heat(findings.regions.labels, findings.evidence[name].regions)
+            heat = colouring.ranked_heat(maps.superpixels.labels, maps.evidence[name].regions)
             caption = f"{opinion.model.network}'s evidence for {opinion.model.classes[name]}"
             panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
         if names:
-            places = _places(findings, names[0])
-            words = decisive_nuclei_in_words(findings.concepts, findings.evidence[names[0]].nuclei)
-    if findings.tiles and findings.attention is not None and result.opinions[0].is_meaningful:
-        heat = colouring.attention_heat(region, findings.tiles, findings.attention)
+            places = _places(maps, names[0])
+            words = decisive_nuclei_in_words(maps.concepts, maps.evidence[names[0]].nuclei)
+    if maps.tiles and maps.attention is not None and result.opinions[0].is_meaningful:
+        heat = colouring.attention_heat(region, maps.tiles, maps.attention)
         caption = "Where the model looked, which is not where tumour is"
         panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
     return {
@@ -102,9 +103,9 @@ def _figures(result: Result) -> dict[str, Any]:
     }
 
 
-def _places(findings: Findings, name: str) -> list[RGB]:
-    centres = findings.decisive_places(name)
-    return [findings.region.around(centre, PLACE_UM) for centre in centres]
+def _places(maps: Maps, name: str) -> list[RGB]:
+    centres = maps.decisive_places(name)
+    return [maps.region.around(centre, PLACE_UM) for centre in centres]
 
 
 def _scan(review: Review, scan: Scan) -> dict[str, Any]:

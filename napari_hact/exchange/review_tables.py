@@ -1,15 +1,22 @@
-"""A review's regions and nuclei as tables."""
+"""A review's regions and nuclei as rows, in full-resolution slide pixels, and as tables."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from napari_hact.analysis.opinion import Answer, ModelNote
-from napari_hact.analysis.review import Review
+import cv2
+import numpy as np
+import shapely
+from scipy import ndimage
+from shapely.geometry.base import BaseGeometry
+
+from napari_hact.analysis.result import Maps
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.entities.segmentation import TYPE_COLUMNS
 from napari_hact.exchange.files import write_table
-from napari_hact.exchange.measurements import nucleus_rows
+from napari_hact.images.grids import Floats, pixel_size
+from napari_hact.review.review import Review
+from napari_hact.spec.answer import Answer, ModelNote
 
 Row = dict[str, Any]
 
@@ -33,26 +40,21 @@ def answer_cells(answer: Answer) -> Row:
     }
 
 
-def answer_in(row: Row) -> Answer:
-    """From its `answer_cells`, which lack `among` in an old journal."""
-    named = {name[2:]: p for name, p in row.items() if name.startswith("p_")}
-    fields = {name: row[name] for name in ("status", "message", "n_nuclei", "tissue_mm2")}
-    if "among" in row:
-        fields["among"] = [name for name in named if f"|{name}|" in f"|{row['among']}|"]
-    return Answer(probabilities=named, **fields)
-
-
 def row_in_words(model: ModelNote, row: Row) -> str:
-    """The headline, or else why there is none."""
-    return answer_in(row).summary(model) if row["status"] in ("ok", "uncertain") else row["message"]
+    """The headline of a row of `answer_cells`, or else why there is none."""
+    if row["status"] not in ("ok", "uncertain"):
+        return row["message"]
+    named = {name: row[f"p_{name}"] for name in model.classes}
+    among = tuple(name for name in named if f"|{name}|" in f"|{row['among']}|")
+    return Answer(status=row["status"], message="", probabilities=named, among=among).summary(model)
 
 
 def region_rows(review: Review) -> Iterator[Row]:
-    for region in review.regions:
-        row: Row = {"image": review.slide.name, "region": region.title}
-        row |= {"status": review.status(region)}
-        row |= {"diagnosis": review.diagnosed(region)[0], "comment": region.comment}
-        if result := review.fresh_result(region):
+    for roi in review.regions:
+        row: Row = {"image": review.slide.name, "region": roi.title}
+        row |= {"status": review.status(roi)}
+        row |= {"diagnosis": review.diagnosed(roi)[0], "comment": roi.comment}
+        if result := review.fresh_result(roi):
             first, *others = result.opinions
             row |= answer_cells(first) | {"model": first.model.name, "headline": first.wording}
             for other in others:
@@ -79,12 +81,66 @@ def write_nuclei(review: Review, path: Path) -> None:
     )
     columns = ["image", "region", "nucleus", "x", "y", "tissue_region"]
     rows = (
-        dict(zip(columns, (review.slide.name, region.title, number, *row[:3]), strict=True))
+        dict(zip(columns, (review.slide.name, roi.title, number, *row[:3]), strict=True))
         | row.concepts
         | row.type
         | {f"evidence_{name}": value for name, value in row.evidence.items()}
-        for region, result in fresh
-        for number, row in enumerate(nucleus_rows(result.findings()), start=1)
+        for roi, result in fresh
+        for number, row in enumerate(nucleus_rows(result.maps()), start=1)
     )
     evidence = (f"evidence_{name}" for name in classes)
     write_table(path, [*columns, *CONCEPTS, *evidence, *TYPE_COLUMNS], rows)
+
+
+class NucleusRow(NamedTuple):
+    x: float
+    y: float
+    tissue_region: int | None
+    concepts: dict[str, float | None]
+    evidence: dict[str, float]
+    type: dict[str, str | float]
+    """Empty unless the full HoVer-Net gave one."""
+
+
+def nucleus_rows(maps: Maps) -> Iterator[NucleusRow]:
+    nuclei, graphs = maps.nuclei, maps.hierarchy
+    if nuclei is None:
+        return
+    centres = _in_slide_pixels(maps, nuclei.centroids_um[:, ::-1]).round(1).tolist()
+    evidence = {name: each.nuclei.astype(float).round(4) for name, each in maps.evidence.items()}
+    measures = {
+        name: [None if np.isnan(each) else float(f"{each:.5g}") for each in values.tolist()]
+        for name, values in maps.concepts.items()
+    }
+    for index, (x, y) in enumerate(centres):
+        yield NucleusRow(
+            x,
+            y,
+            (int(graphs.assignment[index]) + 1 or None) if graphs else None,
+            {name: values[index] for name, values in measures.items()},
+            {name: float(values[index]) for name, values in evidence.items()},
+            {name: values[index].item() for name, values in nuclei.type_columns.items()},
+        )
+
+
+def nucleus_outlines(maps: Maps) -> list[BaseGeometry]:
+    nuclei, outlines = maps.nuclei, []
+    if nuclei is None:
+        return []
+    for number, (rows, columns) in enumerate(ndimage.find_objects(nuclei.labels), start=1):
+        # A contour runs through the centres of marked points, so the pixels' corners are marked.
+        inside = np.zeros((rows.stop - rows.start + 1, columns.stop - columns.start + 1), np.uint8)
+        inside[:-1, :-1] = nuclei.labels[rows, columns] == number
+        corners = cv2.dilate(inside, np.ones((2, 2)))
+        contours, _ = cv2.findContours(
+            corners, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(columns.start, rows.start)
+        )
+        outlines.append(shapely.Polygon(max(contours, key=cv2.contourArea)[:, 0]))
+    step = nuclei.pixel_size[::-1]
+    placed = shapely.transform(outlines, lambda xy: _in_slide_pixels(maps, xy * step).round(2))
+    return list(shapely.make_valid(placed, method="structure", keep_collapsed=False))
+
+
+def _in_slide_pixels(maps: Maps, xy_um: Floats) -> Floats:
+    region = maps.region
+    return xy_um / pixel_size(region.size_um, region.shape)[::-1] + region.origin[::-1]

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from napari_hact.analysis.review import FORMAT_VERSION, Review
 from napari_hact.images.grids import resize
 from napari_hact.images.picture import Picture
+from napari_hact.review.review import FORMAT_VERSION, Review
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import replacing
-from napari_hact.runtime.settings import first_fault
+from napari_hact.spec.settings import first_fault
 
 REVIEW_SUFFIX = ".hact"
 MAX_BYTES = 4_000_000_000

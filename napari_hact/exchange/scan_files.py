@@ -4,13 +4,13 @@ from pathlib import Path
 
 import imagecodecs
 
-from napari_hact.analysis.colouring import class_map, suspicion_map
-from napari_hact.analysis.scan import Scan, Window
 from napari_hact.exchange.figures import overview_with_map
 from napari_hact.exchange.files import write_table
 from napari_hact.exchange.qupath import scan_features, write_features
 from napari_hact.exchange.review_tables import Row, answer_cells
 from napari_hact.images.picture import Picture
+from napari_hact.review.colouring import class_map, suspicion_map
+from napari_hact.review.scan import Scan, Window
 from napari_hact.runtime.files import replacing
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
-from napari_hact.analysis.review import Review
 from napari_hact.exchange.saved_review import REVIEW_SUFFIX, read_review, write_review
+from napari_hact.review.review import Review
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import reviews_folder
 

@@ -1,97 +1,148 @@
-"""Graphs with features, as the networks take them."""
+"""The features of a graph's nodes: pooled from dense maps, or made as in the papers."""
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
-from pydantic import Field
-from torch_geometric.data import HeteroData
+from scipy import ndimage
+from torch import Tensor
 
-from napari_hact.backbone import N_SCALES
-from napari_hact.backbone.encoder import Encoder
+from napari_hact.backbone.encoder import DESCRIBING, Encoder
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.hand_crafted import N_HAND_CRAFTED, hand_crafted
 from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.pooling import ORIENTATIONS, Views, encode
-from napari_hact.graphs.structure import Hierarchy
-from napari_hact.images.grids import Floats
+from napari_hact.graphs.pooling import Pyramid, pool
+from napari_hact.graphs.structure import N_SHAPE_FEATURES, Footprints, Hierarchy
+from napari_hact.images.grids import RGB, Floats, SizeUm, pixel_size
 from napari_hact.images.region import Region
 from napari_hact.runtime.progress import Progress, part, silent
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.architectures import NodeFeatures
+from napari_hact.spec.encoders import N_SCALES
+from napari_hact.spec.preprocessing import FeatureSettings
 
-CELL_EDGES = "cell", "near", "cell"
-TISSUE_EDGES = "tissue", "touches", "tissue"
-ASSIGNMENT = "cell", "in", "tissue"
-NEIGHBOUR_EDGES = "tile", "beside", "tile"
-SCALE_EDGES = "tile", "within", "tile"
+N_POSITION = 2
+NUCLEUS_CROP_UM = 18.0
+SUPERPIXEL_CROP_UM = 36.0
 
-Pyramid = Sequence[Sequence[Views]]
-"""The views of a region at each scale, finest first."""
-
-
-class Scale(Settings):
-    mpp: float = Field(ge=0.25, le=16)
-    views: int = Field(ge=1, le=8)
-    """How many turned and mirrored copies are encoded and averaged."""
+_LEAST_COVER = 0.25
+_CROPS_AT_ONCE = 16
 
 
-class FeatureSettings(Settings):
-    scales: tuple[Scale, Scale, Scale] = (
-        Scale(mpp=1.2, views=4),
-        Scale(mpp=2, views=8),
-        Scale(mpp=3.2, views=8),
-    )
-    normalised: bool = True
-    """Whether features are read from the stain-normalised image, or from the original."""
+def node_widths(kind: NodeFeatures, encoder_widths: Sequence[int]) -> tuple[int, int]:
+    """Of the nuclei and of the superpixels."""
+    if kind == "dense":
+        return encoder_widths[0] + N_SHAPE_FEATURES, N_SCALES * encoder_widths[-1]
+    own = {"crops": encoder_widths[-1], "hand-crafted": N_HAND_CRAFTED, "position": 0}[kind]
+    return own + N_POSITION, own + N_POSITION
 
 
-def build_pyramid(
-    image: Region, encoder: Encoder, settings: FeatureSettings, progress: Progress = silent
-) -> Pyramid:
+def dense_node_features(hierarchy: Hierarchy, pyramid: Pyramid) -> list[Tensor]:
+    """Nuclei get the finest map and their shape. Superpixels get the deepest map of every scale."""
+    cells = pool(pyramid[0], 0, Footprints.at(hierarchy.cells.positions_um))
     return [
-        encode(
-            image.at(scale.mpp),
-            image.size_um,
-            encoder.at_scale(done),
-            ORIENTATIONS[: scale.views],
-            progress=part(progress, done / N_SCALES, (done + 1) / N_SCALES),
-        )
-        for done, scale in enumerate(settings.scales)
+        torch.hstack([cells, cells.new_tensor(hierarchy.cell_shapes)]),
+        torch.hstack([pool(views, -1, hierarchy.superpixel_footprints) for views in pyramid]),
     ]
 
 
-def hact_graph(hierarchy: Hierarchy, cells: torch.Tensor, tissue: torch.Tensor) -> HeteroData:
-    graph = HeteroData()
-    graph["cell"].x, graph["tissue"].x = cells, tissue
-    graph["cell"].pos = cells.new_tensor(hierarchy.cells.positions_um)
-    graph["tissue"].pos = cells.new_tensor(hierarchy.tissue.positions_um)
-    graph["tissue"].area_um2 = cells.new_tensor(hierarchy.region_areas_um2)
-    graph[CELL_EDGES].edge_index = torch.from_numpy(hierarchy.cell_messages)
-    graph[TISSUE_EDGES].edge_index = torch.from_numpy(hierarchy.tissue.both_ways)
-    assigned = np.flatnonzero(hierarchy.assignment >= 0)
-    links = np.stack([assigned, hierarchy.assignment[assigned]])
-    graph[ASSIGNMENT].edge_index = torch.from_numpy(links)
-    return graph.to(cells.device)
+def dense_tile_features(grid: TileGrid, pyramid: Pyramid) -> Tensor:
+    """By tile, scale and channel."""
+    return torch.stack([pool(v, -1, grid.footprints(n)) for n, v in enumerate(pyramid)], dim=1)
 
 
-def tile_graph(grid: TileGrid, features: torch.Tensor) -> HeteroData:
-    graph = HeteroData()
-    graph["tile"].x = features.flatten(0, 1)
-    graph["tile"].pos = features.new_tensor(grid.graph.positions_um.repeat(N_SCALES, axis=0))
-    relations = {NEIGHBOUR_EDGES: grid.neighbour_edges(), SCALE_EDGES: grid.scale_edges()}
-    for kind, (edges, relation) in relations.items():
-        graph[kind].edge_index = torch.from_numpy(edges)
-        graph[kind].edge_type = torch.from_numpy(relation)
-    return graph.to(features.device)
+def paper_node_features(
+    kind: NodeFeatures,
+    nuclei: Segmentation,
+    superpixels: Segmentation,
+    image: Region,
+    encoder: Encoder,
+    progress: Progress = silent,
+) -> list[Tensor]:
+    """The HACT paper's kinds of feature, each followed by the node's position."""
+    levels = nuclei, superpixels
+    if kind == "crops":
+        centres = Footprints.at(nuclei.centroids_um), superpixel_crop_centres(superpixels)
+        share = len(nuclei) / (len(nuclei) + len(centres[1].owners))
+        steps = part(progress, 0, share), part(progress, share, 1)
+        widths_um = NUCLEUS_CROP_UM, SUPERPIXEL_CROP_UM
+        own = [
+            embed_crops(image.pixels, image.size_um, each, side_um, encoder.at_scale(0), step)
+            for each, side_um, step in zip(centres, widths_um, steps, strict=True)
+        ]
+    elif kind == "hand-crafted":
+        own = [torch.tensor(hand_crafted(each, image.pixels)).float() for each in levels]
+    else:
+        own = [torch.empty(len(each), 0) for each in levels]
+    places = (np.flip(each.centroids_um / image.size_um, axis=1).copy() for each in levels)
+    return [torch.hstack([x, x.new_tensor(xy)]) for x, xy in zip(own, places, strict=True)]
 
 
-def mean_feature(graph: HeteroData) -> torch.Tensor:
-    """Of a graph with dense features: the deepest map's mean over the tissue and the scales."""
-    if "tile" in graph.node_types:
-        return graph["tile"].x.float().mean(dim=0)
-    x, areas = graph["tissue"].x.float(), graph["tissue"].area_um2
-    return (areas @ x / areas.sum()).unflatten(0, (N_SCALES, -1)).mean(dim=0)
+def paper_tile_features(
+    grid: TileGrid,
+    image: Region,
+    encoder: Encoder,
+    settings: FeatureSettings,
+    progress: Progress = silent,
+) -> Tensor:
+    """As in the MS-RGCN paper, the encoder runs on a crop of each tile at each scale."""
+    features = [
+        embed_crops(
+            image.at(scale.mpp),
+            image.size_um,
+            Footprints.at(grid.graph.positions_um),
+            grid.tile_um * 2**n,
+            encoder.at_scale(n),
+            part(progress, n / N_SCALES, (n + 1) / N_SCALES),
+        )
+        for n, scale in enumerate(settings.scales)
+    ]
+    return torch.stack(features, dim=1)
 
 
-def places_um(graph: HeteroData) -> Floats:
-    """The position of each tissue region, or of each tile."""
-    positions = graph["tile"].pos[::N_SCALES] if "tile" in graph.node_types else graph["tissue"].pos
-    return positions.cpu().numpy()
+def embed_crops(
+    image: RGB,
+    size_um: SizeUm,
+    centres: Footprints,
+    side_um: float,
+    encoder: Encoder,
+    progress: Progress,
+) -> Tensor:
+    """For each node, the mean over the squares on its points. Outside the image is white."""
+    step = pixel_size(size_um, image.shape)
+    side = max(1, round(side_um / step.mean()))
+    padded = np.pad(image, ((side, side), (side, side), (0, 0)), constant_values=255)
+    corners = np.rint(centres.points_um / step - 0.5).astype(int) - side // 2 + side
+    size, vectors = (encoder.window, encoder.window), []
+    # Without a node, a crop of the padding still gives the width.
+    for start in range(0, max(1, len(corners)), _CROPS_AT_ONCE):
+        progress(DESCRIBING, start / max(1, len(corners)))
+        some = corners[start : start + _CROPS_AT_ONCE].tolist() or [[0, 0]]
+        crops = [cv2.resize(padded[y : y + side, x : x + side], size) for y, x in some]
+        vectors.append(encoder.embed(torch.from_numpy(np.stack(crops))))
+    each = torch.cat(vectors)[: len(corners)]
+    owners = torch.from_numpy(centres.owners).to(each.device)
+    sums = each.new_zeros(centres.count, each.shape[1]).index_add(0, owners, each)
+    return sums / owners.bincount(minlength=centres.count)[:, None]
+
+
+def superpixel_crop_centres(superpixels: Segmentation) -> Footprints:
+    """A grid through each centroid, less the other crops that the superpixel hardly covers."""
+    step, points, owners = superpixels.pixel_size, [], []
+    for index, box in enumerate(ndimage.find_objects(superpixels.labels)):
+        centroid, inside = superpixels.centroids_um[index], superpixels.labels[box] == index + 1
+        corner = np.array([span.start for span in box]) * step
+        first = np.ceil((corner - centroid) / SUPERPIXEL_CROP_UM).astype(int)
+        last = np.floor((corner + inside.shape * step - centroid) / SUPERPIXEL_CROP_UM).astype(int)
+        for place in np.ndindex(*(last - first + 1)):
+            centre = centroid + (offset := first + place) * SUPERPIXEL_CROP_UM
+            if not offset.any() or _cover(inside, (centre - corner) / step, step) > _LEAST_COVER:
+                points.append(centre)
+                owners.append(index)
+    return Footprints(np.array(points), np.array(owners), len(superpixels))
+
+
+def _cover(inside: np.typing.NDArray[np.bool_], centre: Floats, step: Floats) -> float:
+    half = SUPERPIXEL_CROP_UM / 2 / step
+    (top, left), (bottom, right) = np.rint([centre - half, centre + half]).clip(min=0).astype(int)
+    return float(inside[top:bottom, left:right].sum() / (2 * half).prod())

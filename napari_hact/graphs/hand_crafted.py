@@ -1,4 +1,4 @@
-"""The HACT paper's hand-crafted features, for nuclei and tissue regions alike."""
+"""The HACT paper's hand-crafted features, for nuclei and superpixels alike."""
 
 import cv2
 import numpy as np

@@ -5,10 +5,10 @@ from itertools import permutations, product
 
 import numpy as np
 
-from napari_hact.backbone import N_SCALES
 from napari_hact.graphs.structure import Footprints, Graph
 from napari_hact.images.grids import Floats, Indices, Labels, Mask, SizeUm, resize, shape_at
 from napari_hact.images.labels import labelled_pixels, renumbered, touching
+from napari_hact.spec.encoders import N_SCALES
 
 N_SCALE_RELATIONS = N_SCALES * (N_SCALES - 1)
 _MIN_TISSUE_SHARE = 0.1

@@ -1,4 +1,4 @@
-"""Reading node features off the encoder's maps, on the device that holds them."""
+"""Running the encoder once over a region, and pooling node features from its maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,11 @@ from torch.nn import functional
 from napari_hact.backbone.encoder import Encoder, Spacing
 from napari_hact.graphs.structure import Footprints
 from napari_hact.images.grids import RGB, SizeUm
+from napari_hact.images.region import Region
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.spec.encoders import N_SCALES
+from napari_hact.spec.preprocessing import FeatureSettings
 
 # Whether to transpose, then to flip the rows and the columns. Opposite views are adjacent.
 ORIENTATIONS = [
@@ -43,6 +46,25 @@ class Views:
         flips = torch.tensor([each[1:] for each in self.orientations], device=points_um.device)
         fractions = torch.where(flips, 1 - fractions[:, None], fractions[:, None])
         return fractions * points_um.new_tensor(self.image_shape) - 0.5
+
+
+Pyramid = Sequence[Sequence[Views]]
+"""The views of a region at each scale, finest first."""
+
+
+def build_pyramid(
+    image: Region, encoder: Encoder, settings: FeatureSettings, progress: Progress = silent
+) -> Pyramid:
+    return [
+        encode(
+            image.at(scale.mpp),
+            image.size_um,
+            encoder.at_scale(done),
+            ORIENTATIONS[: scale.views],
+            progress=part(progress, done / N_SCALES, (done + 1) / N_SCALES),
+        )
+        for done, scale in enumerate(settings.scales)
+    ]
 
 
 def encode(

@@ -1,10 +1,8 @@
 """The hierarchical cell-to-tissue graph, before any features are pooled onto it."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-from pydantic import Field
 from scipy.spatial import KDTree
 
 from napari_hact.entities.segmentation import Segmentation
@@ -22,18 +20,10 @@ from napari_hact.images.labels import (
     touching,
     unique_pairs,
 )
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.preprocessing import CellGraphSettings
 
 N_SHAPE_FEATURES = 4
 _SAMPLE_SPACING_UM = 8.0
-
-
-class CellGraphSettings(Settings):
-    k: int = Field(default=5, ge=1, le=50)
-    max_length_um: float = Field(default=12.5, ge=1, le=500)
-    directed: bool = False
-    """Whether a nucleus hears only from those that have it among their nearest."""
-    assigned_by: Literal["overlap", "centroid"] = "overlap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +58,7 @@ class LinkedGraphs:
     cells: Graph
     tissue: Graph
     assignment: Indices
-    """Each nucleus's tissue region, or -1 if it lies in none."""
+    """Each nucleus's superpixel, or -1 if it lies in none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,29 +66,31 @@ class Hierarchy(LinkedGraphs):
     cell_messages: Indices
     """The sender and the receiver of each."""
     cell_shapes: Floats
-    region_areas_um2: Floats
-    region_footprints: Footprints
+    superpixel_areas_um2: Floats
+    superpixel_footprints: Footprints
 
 
 def build_hierarchy(
-    nuclei: Segmentation, regions: Segmentation, settings: CellGraphSettings
+    nuclei: Segmentation, superpixels: Segmentation, settings: CellGraphSettings
 ) -> Hierarchy:
     centroids = nuclei.centroids_um
     chosen = nearest_nuclei(centroids, k=settings.k, max_length_um=settings.max_length_um)
     cells = Graph(centroids, unique_pairs(*chosen))
     if settings.assigned_by == "overlap":
-        assignment = assign(nuclei, regions)
+        assignment = assign(nuclei, superpixels)
     else:
-        assignment = values_at(regions.labels, regions.size_um, centroids).astype(np.int64) - 1
-    footprints = _footprints(regions)
+        assignment = (
+            values_at(superpixels.labels, superpixels.size_um, centroids).astype(np.int64) - 1
+        )
+    footprints = _footprints(superpixels)
     return Hierarchy(
         cells=cells,
-        tissue=Graph(_inner_centres(regions, footprints), touching(regions.labels)),
+        tissue=Graph(_inner_centres(superpixels, footprints), touching(superpixels.labels)),
         assignment=assignment,
         cell_messages=chosen if settings.directed else cells.both_ways,
         cell_shapes=_shape_features(nuclei),
-        region_areas_um2=regions.areas_um2,
-        region_footprints=footprints,
+        superpixel_areas_um2=superpixels.areas_um2,
+        superpixel_footprints=footprints,
     )
 
 
@@ -111,10 +103,10 @@ def nearest_nuclei(centroids_um: Floats, *, k: int, max_length_um: float) -> Ind
     return np.stack([np.nonzero(close)[0], neighbours[close]])
 
 
-def assign(nuclei: Segmentation, regions: Segmentation) -> Indices:
-    """Give each nucleus to the region that holds most of it."""
+def assign(nuclei: Segmentation, superpixels: Segmentation) -> Indices:
+    """Give each nucleus to the superpixel that holds most of it."""
     shape = nuclei.labels.shape[0], nuclei.labels.shape[1]
-    shared = overlaps(nuclei.labels, resize_nearest(regions.labels, shape)).tocoo()
+    shared = overlaps(nuclei.labels, resize_nearest(superpixels.labels, shape)).tocoo()
     assignment = np.full(len(nuclei), -1)
     # Of the values written to one place, the last stays.
     order = np.argsort(shared.data, kind="stable")
@@ -139,19 +131,21 @@ def _shape_features(nuclei: Segmentation) -> Floats:
     )
 
 
-def _footprints(regions: Segmentation) -> Footprints:
-    shape = shape_at(regions.size_um, _SAMPLE_SPACING_UM)
-    owners, pixels = labelled_pixels(resize_nearest(regions.labels, shape))
-    points = (pixels + 0.5) * pixel_size(regions.size_um, shape)
-    missed = np.setdiff1d(np.arange(len(regions)), owners)
+def _footprints(superpixels: Segmentation) -> Footprints:
+    shape = shape_at(superpixels.size_um, _SAMPLE_SPACING_UM)
+    owners, pixels = labelled_pixels(resize_nearest(superpixels.labels, shape))
+    points = (pixels + 0.5) * pixel_size(superpixels.size_um, shape)
+    missed = np.setdiff1d(np.arange(len(superpixels)), owners)
     return Footprints(
-        np.vstack([points, regions.centroids_um[missed]]), np.append(owners, missed), len(regions)
+        np.vstack([points, superpixels.centroids_um[missed]]),
+        np.append(owners, missed),
+        len(superpixels),
     )
 
 
-def _inner_centres(regions: Segmentation, footprints: Footprints) -> Floats:
-    """Put each node on its own region, which the centroid of a ring or a crescent is not."""
-    offsets = footprints.points_um - regions.centroids_um[footprints.owners]
+def _inner_centres(superpixels: Segmentation, footprints: Footprints) -> Floats:
+    """Put each node on its own superpixel, which the centroid of a ring or a crescent is not."""
+    offsets = footprints.points_um - superpixels.centroids_um[footprints.owners]
     order = np.argsort(np.hypot(*offsets.T), kind="stable")
     nearest = np.unique(footprints.owners[order], return_index=True)[1]
     return footprints.points_um[order[nearest]]

@@ -1,8 +1,10 @@
 """Scanners' own formats, through OpenSlide."""
 
 import os
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
+from math import nan
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +13,10 @@ from openslide import OpenSlide
 from tifffile import TiffFile
 
 from napari_hact.images.colour import as_rgb
-from napari_hact.images.dicom import level_spacings
 from napari_hact.images.grids import RGB, Shape
-from napari_hact.images.levels import Level
 from napari_hact.images.limits import MAX_MPP, MIN_MPP, check_tile
 from napari_hact.images.picture import Picture, PixelSize
-from napari_hact.images.pyramid import StoredLevel, placed
+from napari_hact.images.pyramid import Level, StoredLevel, placed
 from napari_hact.images.tiff_tags import jpeg_colour_space
 from napari_hact.runtime.errors import InputError
 
@@ -26,6 +26,7 @@ SCANNER_SUFFIXES = (
 )
 _DICOM_SERIES = "dicom.SeriesInstanceUID"
 _CACHE_BYTES = 128 * 2**20
+_LEVEL_TAGS = "TotalPixelMatrixRows", "TotalPixelMatrixColumns", "SharedFunctionalGroupsSequence"
 
 
 def is_scanners(path: Path) -> bool:
@@ -101,7 +102,7 @@ def _stored_levels(slide: OpenSlide, path: Path) -> list[StoredLevel]:
     series = slide.properties.get(_DICOM_SERIES)
     # OpenSlide takes a DICOM level's scale from its shape, padding included.
     if series and any(any(each.in_whole_tiles) for each in levels[1:]):
-        spacings = level_spacings(path.parent, series)
+        spacings = _level_spacings(path.parent, series)
         finest = spacings.get(levels[0].shape)
         for index, each in enumerate(levels):
             if finest and each.shape in spacings:
@@ -120,3 +121,22 @@ def _tile(slide: OpenSlide, level: int) -> Shape:
 def _pixel_size(slide: OpenSlide) -> PixelSize | None:
     down, across = (float(slide.properties.get(f"openslide.mpp-{axis}", 0)) for axis in "yx")
     return (down, across) if MIN_MPP <= min(down, across) <= max(down, across) <= MAX_MPP else None
+
+
+def _level_spacings(folder: Path, series: str) -> dict[Shape, float]:
+    """The pixel spacing of the DICOM level of each shape, which OpenSlide does not tell.
+
+    It is NaN where levels share a shape.
+    """
+    from pydicom import dcmread
+
+    tags = ["SeriesInstanceUID", "ImageType", *_LEVEL_TAGS]
+    spacings: dict[Shape, set[float]] = defaultdict(set)
+    for path in filter(Path.is_file, folder.iterdir()):
+        with suppress(Exception):  # The folder may hold any other file.
+            file = dcmread(path, stop_before_pixels=True, specific_tags=tags)
+            if file.SeriesInstanceUID == series and "VOLUME" in file.ImageType:
+                rows, columns, (groups, *_) = (file[tag].value for tag in _LEVEL_TAGS)
+                spacing = float(groups.PixelMeasuresSequence[0].PixelSpacing[0])
+                spacings[rows, columns].add(spacing)
+    return {shape: found.pop() if len(found) == 1 else nan for shape, found in spacings.items()}

@@ -1,26 +1,30 @@
-"""What a model learnt from its own cases: the graph network, and what they looked like."""
+"""What a model learnt from its own cases: the graph network, and their distribution."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import nn
 
-from napari_hact.models.card import Architecture
-from napari_hact.models.familiarity import Familiarity
+from napari_hact.models.embeddings import OutOfDistribution
 from napari_hact.models.hact_net import HactNet
-from napari_hact.models.ms_rgcn import MsRgcn
-from napari_hact.models.task import Question
-from napari_hact.models.tile_networks import AttentionMil, EncoderAlone
-from napari_hact.models.tree import Tree
+from napari_hact.models.ms_rgcn import AttentionMil, EncoderAlone, MsRgcn
+from napari_hact.models.network import GraphNetwork, Tree
+from napari_hact.spec.architectures import Architecture
+from napari_hact.spec.task import Question
 
-GraphNetwork = nn.Module
-"""It takes a graph or a batch of them, and gives an `Output`."""
+_DETECTOR = "familiarity"
+"""Its name in weight files."""
 
 
 class Classifier(nn.Module):
-    def __init__(self, network: GraphNetwork, familiarity: Familiarity) -> None:
+    def __init__(self, network: GraphNetwork, detector: OutOfDistribution) -> None:
         super().__init__()
         self.network = network
-        self.familiarity = familiarity
+        self.add_module(_DETECTOR, detector)
+
+    @property
+    def detector(self) -> OutOfDistribution:
+        return cast(OutOfDistribution, self.get_submodule(_DETECTOR))
 
 
 def blank_network(
@@ -42,7 +46,9 @@ def blank_classifier(
     classes: Sequence[str],
     questions: Sequence[Question] = (),
 ) -> Classifier:
-    return Classifier(blank_network(architecture, widths, classes, questions), Familiarity(widths))
+    return Classifier(
+        blank_network(architecture, widths, classes, questions), OutOfDistribution(widths)
+    )
 
 
 def _network(architecture: Architecture, n_classes: int, widths: Sequence[int]) -> GraphNetwork:

@@ -20,3 +20,4 @@ class Evidence:
 
     nuclei: Floats
     regions: Floats
+    """For each superpixel."""

@@ -7,13 +7,12 @@ from copy import copy
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch_geometric.data import HeteroData
-from torch_geometric.utils import scatter
 
-from napari_hact.graphs.features import ASSIGNMENT
-from napari_hact.models.classifier import GraphNetwork
+from napari_hact.graphs.tensors import ASSIGNMENT
 from napari_hact.models.evidence import Evidence, Explainer
+from napari_hact.models.network import GraphNetwork, aggregate
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.torch_libraries import HeteroData
 
 _MASK_STEPS = 100
 _MASK_START = 0.25
@@ -21,9 +20,17 @@ _MASK_STEEPNESS = 10
 
 
 def explain(
-    network: GraphNetwork, graph: HeteroData, explainer: Explainer, progress: Progress = silent
+    network: GraphNetwork,
+    graph: HeteroData,
+    explainer: Explainer | None,
+    progress: Progress = silent,
 ) -> dict[int, Evidence]:
-    """The evidence by the class's index. GNNExplainer explains only the predicted class."""
+    """The evidence by the class's index. GNNExplainer explains only the predicted class.
+
+    A graph of tiles gets none, as its network's attention is its explanation.
+    """
+    if explainer is None or "tile" in graph.node_types:
+        return {}
     # cuDNN differentiates an LSTM only in training mode.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         if explainer == "gnnexplainer":
@@ -33,14 +40,14 @@ def explain(
         )
 
 
-def _evidence(graph: HeteroData, cells: Tensor | None, regions: Tensor | None) -> Evidence:
-    """Nuclei that the network does not read have none. Unread regions show their nuclei's."""
+def _evidence(graph: HeteroData, cells: Tensor | None, tissue: Tensor | None) -> Evidence:
+    """Nuclei that the network does not read have none. Unread superpixels show their nuclei's."""
     if cells is None:
         cells = graph["cell"].x.new_zeros(graph["cell"].num_nodes)
-    if regions is None:
-        cell, region = graph[ASSIGNMENT].edge_index
-        regions = _scaled(scatter(cells[cell], region, 0, graph["tissue"].num_nodes, "mean"))
-    return Evidence(cells.cpu().numpy(), regions.cpu().numpy())
+    if tissue is None:
+        (cell, superpixel), count = graph[ASSIGNMENT].edge_index, graph["tissue"].num_nodes
+        tissue = _scaled(aggregate(cells[cell, None], superpixel, count, "mean")[:, 0])
+    return Evidence(cells.cpu().numpy(), tissue.cpu().numpy())
 
 
 def _class_activations(

@@ -1,56 +1,86 @@
 """HACT-Net (Pati, Jaume et al., 2022): a cell network whose output feeds a tissue network."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
-from torch_geometric.data import HeteroData
-from torch_geometric.nn import JumpingKnowledge
-from torch_geometric.utils import scatter
 
-from napari_hact.graphs.features import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
-from napari_hact.graphs.nodes import NodeFeatures, node_widths
-from napari_hact.models.layers import GinLayer, Norm, PnaLayer
-from napari_hact.models.output import Output
+from napari_hact.graphs.features import node_widths
+from napari_hact.graphs.tensors import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
+from napari_hact.models.network import Output, aggregate
 from napari_hact.runtime.device import without_onednn
-from napari_hact.runtime.settings import Settings
+from napari_hact.runtime.torch_libraries import HeteroData, geometric_nn
+from napari_hact.spec.architectures import HactSettings, Norm
 
 _SUPERPIXEL_UM2 = 500
-_TITLES = {
-    "hierarchy": "HACT-Net",
-    "cells": "CG-GNN",
-    "tissue": "TG-GNN",
-    "concat": "CONCAT-GNN",
-}
+_TYPICAL_LOG_DEGREE = math.log(5)
+_SMOOTHING = 1e-5
 
 
-class HactSettings(Settings):
-    kind: Literal["hact"] = "hact"
-    cell_width: int = Field(default=32, ge=2, le=1024, multiple_of=2)
-    tissue_width: int = Field(default=64, ge=2, le=1024, multiple_of=2)
-    layers: int = Field(default=3, ge=1, le=16)
-    levels: Literal["hierarchy", "cells", "tissue", "concat"] = "hierarchy"
-    layer: Literal["pna", "gin"] = "pna"
-    jumping: Literal["lstm", "concat", "none"] = "lstm"
-    features: NodeFeatures = "dense"
-    norm: Norm = "layer"
-    smooth_std: bool = False
-    """Whether PNA adds a little to each variance, instead of rounding a small one to zero."""
-    neighbours: Literal["sum", "mean"] = "sum"
-    """How GIN gathers them."""
-    assignment: Literal["per-area", "sum"] = "per-area"
-    readout: Literal["mean", "sum"] = "mean"
-    head_width: int = Field(default=128, ge=2, le=4096)
+def _norm(kind: Norm, width: int) -> nn.Module:
+    if kind == "layer":
+        return nn.LayerNorm(width)
+    if kind == "none":
+        return nn.Identity()
+    return geometric_nn.BatchNorm(width, allow_single_element=True)
 
-    @property
-    def title(self) -> str:
-        return _TITLES[self.levels]
 
-    @property
-    def node_types(self) -> tuple[str, ...]:
-        return {"cells": ("cell",), "tissue": ("tissue",)}.get(self.levels, ("cell", "tissue"))
+def _by_graph_size(kind: Norm, x: Tensor, graph_sizes: Tensor) -> Tensor:
+    return x * graph_sizes.rsqrt() if kind == "graph-batch" else x
+
+
+class PnaLayer(nn.Module):
+    """Principal neighbourhood aggregation (Corso et al., 2020)."""
+
+    def __init__(self, inputs: int, width: int, norm: Norm, *, smooth_std: bool) -> None:
+        super().__init__()
+        self.norm, self.smooth_std = norm, smooth_std
+        # One linear map of [sender, receiver], split so that it runs per node and not per edge.
+        self.sender = nn.Linear(inputs, width)
+        self.receiver = nn.Linear(inputs, width, bias=False)
+        self.combine = nn.Sequential(
+            nn.Linear(inputs + 12 * width, width),
+            nn.ReLU(),
+            _norm(norm, width),
+            nn.Linear(width, width),
+            nn.LeakyReLU(),
+        )
+
+    def forward(self, x: Tensor, edge_index: Tensor, graph_sizes: Tensor) -> Tensor:
+        (sender, receiver), count = edge_index, len(x)
+        sent = self.sender(x).index_select(0, sender)
+        messages = (sent + self.receiver(x).index_select(0, receiver)).relu()
+        mean, most, least = (
+            aggregate(messages, receiver, count, how) for how in ("mean", "amax", "amin")
+        )
+        variance = aggregate(messages.square(), receiver, count, "mean") - mean.square()
+        degrees = receiver.bincount(minlength=count)[:, None].to(x.dtype)
+        if self.smooth_std:
+            spread = (variance.relu() + _SMOOTHING).sqrt() * (degrees > 0)
+        else:
+            spread = variance.clamp(min=_SMOOTHING).sqrt() * (variance > _SMOOTHING)
+        heard = torch.hstack([mean, most, least, spread])
+        scale = degrees.clamp(min=1).log1p() / _TYPICAL_LOG_DEGREE
+        updated = self.combine[:2](torch.hstack([x, heard, heard * scale, heard / scale]))
+        return self.combine[2:](_by_graph_size(self.norm, updated, graph_sizes))
+
+
+class GinLayer(nn.Module):
+    """The graph isomorphism layer (Xu et al., 2019), without an epsilon."""
+
+    def __init__(self, inputs: int, width: int, norm: Norm, neighbours: str) -> None:
+        super().__init__()
+        self.norm, self.neighbours = norm, neighbours
+        self.first, self.second = nn.Linear(inputs, width), nn.Linear(width, width)
+        self.normalise = _norm(norm, width)
+
+    def forward(self, x: Tensor, edge_index: Tensor, graph_sizes: Tensor) -> Tensor:
+        # The first map is linear, so it can narrow the messages before they are sent.
+        (sender, receiver), own = edge_index, x @ self.first.weight.T
+        heard = aggregate(own.index_select(0, sender), receiver, len(x), self.neighbours)
+        updated = self.second((own + heard + self.first.bias).relu())
+        return self.normalise(_by_graph_size(self.norm, updated.relu(), graph_sizes))
 
 
 class Stack(nn.Module):
@@ -66,7 +96,9 @@ class Stack(nn.Module):
             for each in [inputs, *[width] * (depth - 1)]
         )
         mode = "cat" if jumping == "concat" else jumping
-        self.jumping_knowledge = None if mode == "none" else JumpingKnowledge(mode, width, depth)
+        self.jumping_knowledge = (
+            None if mode == "none" else geometric_nn.JumpingKnowledge(mode, width, depth)
+        )
         self.width = width * depth if jumping == "concat" else width
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -113,12 +145,12 @@ class HactNet(nn.Module):
                 x = torch.hstack([self._assigned(nodes["cell"], graph), x])
             nodes[kind], layers[kind] = stack(x, graph[edges].edge_index, batch)
             if (settings.levels, kind) != ("hierarchy", "cell"):
-                readouts.append(scatter(nodes[kind], batch, 0, n_graphs, settings.readout))
+                readouts.append(aggregate(nodes[kind], batch, n_graphs, settings.readout))
         return Output(self.head(torch.hstack(readouts)), layers["cell"], layers["tissue"])
 
     def _assigned(self, cells: Tensor, graph: HeteroData) -> Tensor:
-        (cell, region), tissue = graph[ASSIGNMENT].edge_index, graph["tissue"]
-        summed = scatter(cells[cell], region, dim_size=len(tissue.x))
+        (cell, superpixel), tissue = graph[ASSIGNMENT].edge_index, graph["tissue"]
+        summed = aggregate(cells[cell], superpixel, len(tissue.x))
         if self.settings.assignment == "sum":
             return summed
         # A sum per unit of area does not grow with how many superpixels happened to merge.

@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 
 import torch
 
+from napari_hact.backbone.building import NucleiNetwork, blank_encoder, blank_nuclei_network
 from napari_hact.backbone.encoder import Encoder
-from napari_hact.entities.hover_weights import fetch_hover_net
-from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
-from napari_hact.models.card import EncoderSettings, ModelCard, Weights
+from napari_hact.backbone.hover_net import fetch_hover_net
 from napari_hact.models.classifier import Classifier, blank_classifier
-from napari_hact.models.folder import CARD, hash_of, read_card, weight_file, write_card
-from napari_hact.models.tree import Tree
+from napari_hact.models.network import Tree
 from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.files import models_folder
 from napari_hact.runtime.inference import for_inference, shared_network
 from napari_hact.runtime.weights import Network
+from napari_hact.spec.card import ModelCard, Weights
+from napari_hact.spec.folder import CARD, hash_of, read_card, weight_file, write_card
 
 
 class Origin(NamedTuple):
@@ -78,7 +78,7 @@ class Model:
                 f"The model {self.card.name} has {len(self.card.questions)} questions, "
                 f"so there is no question {number}."
             )
-        classifier = Classifier(tree.asking(number - 1), self.classifier.familiarity)
+        classifier = Classifier(tree.asking(number - 1), self.classifier.detector)
         card, loaded_as = self.card.asking(number - 1), self.loaded_as._replace(question=number)
         return replace(self, card=card, classifier=classifier, loaded_as=loaded_as)
 
@@ -131,10 +131,6 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         ),
         nuclei_file=weight_file(folder, card, "nuclei"),
     )
-
-
-def blank_encoder(settings: EncoderSettings) -> Encoder:
-    return settings.blank()
 
 
 @lru_cache(maxsize=4)

@@ -1,61 +1,60 @@
-"""MS-RGCN: relational graph convolutions over three magnifications."""
+"""The networks on tiles: MS-RGCN (Bazargani et al., 2024), and the baselines that use no edges."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, Self
 
 import torch
-from pydantic import Field, model_validator
-from torch import Tensor
-from torch_geometric.data import HeteroData
-from torch_geometric.nn import LayerNorm, RGCNConv
-from torch_geometric.utils import scatter, subgraph, to_dense_batch
+from torch import Tensor, nn
 
-from napari_hact.backbone import N_SCALES
-from napari_hact.graphs.features import NEIGHBOUR_EDGES, SCALE_EDGES
 from napari_hact.graphs.multiscale import N_SCALE_RELATIONS
-from napari_hact.models.output import Output
-from napari_hact.models.tile_networks import AttentionPooled, TileSettings, graph_of_each_tile
+from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES
+from napari_hact.models.network import Output, aggregate
 from napari_hact.runtime.errors import TooLargeError
+from napari_hact.runtime.torch_libraries import HeteroData, geometric, geometric_nn
+from napari_hact.spec.architectures import BaselineSettings, MsRgcnSettings
+from napari_hact.spec.encoders import N_SCALES
 
+_HIDDEN = 128
 MAX_GLOBAL_TILES = 5000
 
 _Edges = tuple[Tensor, Tensor]
 """Their ends, and their relations."""
-_Convolve = Callable[[RGCNConv, Tensor], Tensor]
+_Convolve = Callable[["RelationalLayer", Tensor], Tensor]
 
 
-class MsRgcnSettings(TileSettings):
-    kind: Literal["ms-rgcn"] = "ms-rgcn"
-    width: int = Field(default=128, ge=4, le=1024)
-    neighbours: Literal["grid", "global"] = "grid"
-    """`global` joins the tiles that are closer than half the largest distance."""
-    self_loops: bool = False
-    scale_edges: bool = True
-    one_relation: bool = False
-    """Every layer then runs over all of the edges, with one set of weights."""
-    early_relu: bool = False
-
-    @model_validator(mode="after")
-    def _can_be_built(self) -> Self:
-        if self.one_relation and self.neighbours == "global":
-            raise ValueError("one_relation needs the grid's neighbours")
-        return self
-
-    @property
-    def title(self) -> str:
-        return "MS-GCN" if self.one_relation else "MS-RGCN"
-
-    @property
-    def crosses_scales(self) -> bool:
-        return self.scale_edges and len(self.scales) > 1
+def graph_of_each_tile(graph: HeteroData) -> Tensor:
+    x = graph["tile"].x
+    return graph["tile"].get("batch", x.new_zeros(len(x), dtype=torch.long))[::N_SCALES]
 
 
-class RelationalLayer(RGCNConv):
+class AttentionPooled(nn.Module):
+    """A network that ends in attention over its tiles (Ilse et al., 2018)."""
+
+    def add_head(self, width: int, n_classes: int) -> None:
+        self.attention = nn.Sequential(nn.Linear(width, _HIDDEN), nn.Tanh(), nn.Linear(_HIDDEN, 1))
+        self.head = nn.Sequential(
+            nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, n_classes)
+        )
+
+    def pooled(self, tiles: Tensor, batch: Tensor) -> Output:
+        attention = geometric.softmax(self.attention(tiles), batch)
+        logits = self.head(geometric_nn.global_add_pool(attention * tiles, batch))
+        return Output(logits, attention=attention[:, 0])
+
+
+class RelationalLayer(nn.Module):
+    """The relational graph convolution (Schlichtkrull et al., 2018), for all relations at once."""
+
+    def __init__(self, inputs: int, width: int, relations: int) -> None:
+        super().__init__()
+        bound = (6 / (inputs + width)) ** 0.5  # Glorot's
+        self.weight = nn.Parameter(torch.empty(relations, inputs, width).uniform_(-bound, bound))
+        self.root = nn.Parameter(torch.empty(inputs, width).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(width))
+
     def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
-        """All relations at once: PyTorch Geometric's loop over them makes a GPU wait for each."""
-        (sender, receiver), count = edge_index, self.num_relations
+        (sender, receiver), count = edge_index, len(self.weight)
         sent = torch.einsum("nc,rcd->nrd", x, self.weight)[sender, edge_type]
-        heard = scatter(sent, receiver * count + edge_type, 0, len(x) * count, "mean")
+        heard = aggregate(sent, receiver * count + edge_type, len(x) * count, "mean")
         return heard.unflatten(0, (len(x), count)).sum(dim=1) + x @ self.root + self.bias
 
 
@@ -68,9 +67,9 @@ class MsRgcn(AttentionPooled):
         self.second = RelationalLayer(width, width, beside)
         if settings.crosses_scales:
             self.across_scales = RelationalLayer(width, width, within)
-            self.across_scales_norm = LayerNorm(width)
+            self.across_scales_norm = geometric_nn.LayerNorm(width)
         self.fourth = RelationalLayer(width, 128, beside)
-        self.fourth_norm = LayerNorm(128)
+        self.fourth_norm = geometric_nn.LayerNorm(128)
         self.fifth = RelationalLayer(128, 32, beside)
         self.add_head(32 * len(settings.scales), n_classes)
 
@@ -102,7 +101,9 @@ class MsRgcn(AttentionPooled):
             neighbours = _both(neighbours, (nodes.expand(2, -1), nodes % N_SCALES))
         if len(settings.scales) < N_SCALES:
             kept = torch.isin(nodes % N_SCALES, nodes.new_tensor(settings.scales))
-            neighbours, scales = (subgraph(kept, *each, True) for each in (neighbours, scales))
+            neighbours, scales = (
+                geometric.subgraph(kept, *each, True) for each in (neighbours, scales)
+            )
             x = x[kept]
         if settings.one_relation:
             ends, relations = _both(neighbours, scales) if settings.scale_edges else neighbours
@@ -111,7 +112,7 @@ class MsRgcn(AttentionPooled):
 
     def _over_half_the_region(self, places: Tensor, batch: Tensor) -> _Convolve:
         """The same convolution as a product of matrices, as there are too many edges to list."""
-        places, is_tile = to_dense_batch(places, batch)
+        places, is_tile = geometric.to_dense_batch(places, batch)
         if (count := places.shape[1]) > MAX_GLOBAL_TILES:
             raise TooLargeError(
                 f"{count:,} tiles are over the limit of {MAX_GLOBAL_TILES:,} for global edges."
@@ -123,10 +124,10 @@ class MsRgcn(AttentionPooled):
         near.diagonal(0, 1, 2).fill_(self.settings.self_loops)
         means, scales = near / near.sum(dim=2, keepdim=True).clamp(min=1), self.settings.scales
 
-        def convolve(layer: RGCNConv, x: Tensor) -> Tensor:
+        def convolve(layer: RelationalLayer, x: Tensor) -> Tensor:
             by_scale = x.unflatten(0, (len(batch), -1))
             sent = torch.einsum("tsc,scd->tsd", by_scale, layer.weight[list(scales)])
-            heard = (means @ to_dense_batch(sent.flatten(1), batch)[0])[is_tile]
+            heard = (means @ geometric.to_dense_batch(sent.flatten(1), batch)[0])[is_tile]
             return heard.reshape(len(x), -1) + x @ layer.root + layer.bias
 
         return convolve
@@ -134,3 +135,32 @@ class MsRgcn(AttentionPooled):
 
 def _both(first: _Edges, second: _Edges) -> _Edges:
     return torch.hstack([first[0], second[0]]), torch.cat([first[1], second[1]])
+
+
+class AttentionMil(AttentionPooled):
+    def __init__(self, settings: BaselineSettings, n_classes: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.scales = settings.scales
+        self.embed = nn.Sequential(nn.Linear(len(self.scales) * widths[-1], _HIDDEN), nn.ReLU())
+        self.add_head(_HIDDEN, n_classes)
+
+    def forward(self, graph: HeteroData) -> Output:
+        return self.pooled(self.embed(_joined(graph, self.scales)), graph_of_each_tile(graph))
+
+
+class EncoderAlone(nn.Module):
+    """A linear classifier on the mean of the tiles."""
+
+    def __init__(self, settings: BaselineSettings, n_classes: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.scales, width = settings.scales, len(settings.scales) * widths[-1]
+        # Standardised features let one layer converge in as few steps as the other networks get.
+        self.head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, n_classes))
+
+    def forward(self, graph: HeteroData) -> Output:
+        mean = geometric_nn.global_mean_pool(_joined(graph, self.scales), graph_of_each_tile(graph))
+        return Output(self.head(mean))
+
+
+def _joined(graph: HeteroData, scales: Sequence[int]) -> Tensor:
+    return graph["tile"].x.unflatten(0, (-1, N_SCALES))[:, list(scales)].flatten(1)

@@ -1,4 +1,4 @@
-"""Measures of focus and of scale that need no classifier."""
+"""Image quality: measures of focus, scale and size that need no classifier."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,17 @@ from napari_hact.images.region import Region
 _ENOUGH_NUCLEI = 10
 _BLOCK_UM = 48
 _SOFTEST_SHARE = 0.3
+
+
+class Quality(NamedTuple):
+    """What can be measured of a region without a classifier."""
+
+    fine_detail: float
+    nucleus_um2: float | None
+    tissue_mm2: float
+    mpp: float
+    softest_detail: float = 0.0
+    n_nuclei: int | None = None
 
 
 class Sharpness(NamedTuple):

@@ -3,47 +3,30 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from napari_hact.models.card import Confidence, ModelCard
-
-Status = Literal["ok", "uncertain", "unfamiliar", "refused", "failed"]
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.card import Confidence, ModelCard
 
 _ROOM_FOR_NUCLEI_MM2 = 0.03
-
-
-class Facts(NamedTuple):
-    """What can be measured of a region without a classifier."""
-
-    fine_detail: float
-    nucleus_um2: float | None
-    tissue_mm2: float
-    mpp: float
-    softest_detail: float = 0.0
 
 
 class Signals(NamedTuple):
     """What is held against the card's `trust` thresholds, besides the probabilities."""
 
     novelty: float
+    """The out-of-distribution score, as the card calls it."""
     texture_novelty: float
     fine_detail: float
     nucleus_um2: float | None
     tissue_mm2: float
     mpp: float
     softest_detail: float = 0.0
+    n_nuclei: int | None = None
     other_organ: float | None = None
     """The log odds that it is another organ than the model's."""
     foci: Mapping[str, float] = MappingProxyType({})
     """The highest log odds of each severe class in any part."""
-
-
-class Verdict(NamedTuple):
-    status: Status
-    message: str
-    probabilities: dict[str, float]
-    among: tuple[str, ...]
-    """The classes that cannot be ruled out."""
 
 
 def prediction_set(
@@ -61,13 +44,20 @@ def prediction_set(
     return tuple(probabilities)
 
 
-def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) -> Verdict:
+def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) -> Answer:
     """Hold the network's probabilities and the other signals against the card's thresholds."""
     trust, everything = card.trust, tuple(card.classes)
+    counts: dict[str, Any] = {"n_nuclei": signals.n_nuclei, "tissue_mm2": signals.tissue_mm2}
     if oddities := _oddities(card, signals):
         advice = "Only breast models are bundled: other tissue needs a model trained on it."
         message = " ".join([*oddities, card.scope, advice])
-        return Verdict("unfamiliar", message, probabilities, everything)
+        return Answer(
+            status="unfamiliar",
+            message=message,
+            probabilities=probabilities,
+            among=everything,
+            **counts,
+        )
     groups, reasons = [each.classes for each in card.groups.values()], []
     among = prediction_set(probabilities, trust, groups)
     if trust.min_confidence == 1:
@@ -93,8 +83,13 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
         among = among if is_severe and signals.tissue_mm2 > trust.max_tissue_mm2 else everything
     if len(among) > 1 and not reasons:
         reasons.append("No single class is likely enough to rely on.")
-    status: Status = "uncertain" if reasons else "ok"
-    return Verdict(status, " ".join([*reasons, card.scope]), probabilities, among)
+    return Answer(
+        status="uncertain" if reasons else "ok",
+        message=" ".join([*reasons, card.scope]),
+        probabilities=probabilities,
+        among=among,
+        **counts,
+    )
 
 
 def _decided_by_focus(
@@ -106,7 +101,7 @@ def _decided_by_focus(
         return None
     left = 1 / (1 + math.exp(signals.foci[worst]))
     shrunk = {name: p if name in card.severe else p * left for name, p in probabilities.items()}
-    return shrunk | {worst: shrunk[worst] + 1 - sum(shrunk.values())}
+    return shrunk | {worst: 1 - sum(p for name, p in shrunk.items() if name != worst)}
 
 
 def _oddities(card: ModelCard, signals: Signals) -> list[str]:

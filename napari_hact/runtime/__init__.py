@@ -1,1 +1,1 @@
-"""Progress and cancelling, errors, the device and weight files."""
+"""Progress and cancelling, errors, the device, files and processes."""

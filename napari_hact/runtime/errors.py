@@ -3,7 +3,9 @@
 import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 
 class HactError(Exception):
@@ -68,3 +70,13 @@ def naming_errors(path: Path) -> AbstractContextManager[None]:
             f"{path.name} cannot be read: {getattr(error, 'strerror', None) or error}"
         )
     )
+
+
+def from_extra(module: str, extra: str, limits: str = "") -> ModuleType:
+    """Import a library that comes with an extra, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise HactError(
+            f'This needs an extra: pip install "napari-hact[{extra}]"{limits}.'
+        ) from error

@@ -1,5 +1,6 @@
 """Where users' things are kept, and writing them so that a failure leaves earlier ones whole."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -91,3 +92,8 @@ def claimed(folder: Path, lock: Path | None = None) -> Iterator[None]:
 def _home() -> Path:
     chosen = os.environ.get(HOME_VARIABLE)
     return Path(chosen or platformdirs.user_data_path("napari-hact", False)).resolve()
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,7 +12,6 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from napari_hact.runtime.device import device_of, inference_precision
-from napari_hact.runtime.memory import reuse_freed_memory
 from napari_hact.runtime.weights import Network, load_weights, no_larger_than
 
 # Models with the same weights share one network, and with it a region's kept stages.
@@ -30,7 +29,6 @@ class Foreign(nn.Module):
 
 def for_inference(network: Network) -> Network:
     """Fold each batch norm into the convolution declared before it, and halve the precision."""
-    reuse_freed_memory()
     if isinstance(network.eval().requires_grad_(False), Foreign):
         return network
     for parent in list(network.modules()):

@@ -1,6 +1,5 @@
 """Weight files: safetensors, and other tools' checkpoints. Neither can run code."""
 
-import hashlib
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -98,11 +97,6 @@ def fill_from_checkpoint(network: Network, state: Mapping[str, Tensor], name: st
         raise ModelError(f"{name} is of a form that is not built here: {odd[0]} does not fit.")
     network.load_state_dict(state, strict=False)
     return network.eval()
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _unpacked_bytes(path: Path) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from napari_hact.runtime.bundled import release
 from napari_hact.runtime.errors import HactError, InputError, explaining
@@ -16,6 +17,7 @@ _CONNECT_SECONDS = 15
 _QUEUED_PER_THREAD = 4
 # A terminal's Ctrl+C reaches the workers too, and it is for the run to decide what it means.
 _IGNORE_INTERRUPTS = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_TUNE = "from napari_hact.runtime.process import tune_own_process\ntune_own_process()"
 
 
 class WorkerLostError(HactError):
@@ -80,6 +82,8 @@ def started(count: int | None, scheduler: str | None) -> Iterator[Workers]:
             # Its web pages have no password.
             settings |= {f"distributed.{each}.http.routes": [] for each in ("scheduler", "worker")}
             stack.enter_context(dask.config.set(settings))
+            # dask passes settings to its workers through this process's environment.
+            stack.enter_context(patch.dict(os.environ))
             with explaining(lambda error: HactError(f"The workers did not start: {error}")):
                 cluster = LocalCluster(
                     n_workers=count,
@@ -89,7 +93,7 @@ def started(count: int | None, scheduler: str | None) -> Iterator[Workers]:
                     dashboard_address="127.0.0.1:0",
                     scheduler_kwargs={"dashboard": False},
                     security=True,  # Or any user of this computer could run code in it.
-                    preload=[_IGNORE_INTERRUPTS],
+                    preload=[_IGNORE_INTERRUPTS, _TUNE],
                 )
             stack.enter_context(cluster)
         try:

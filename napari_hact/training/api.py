@@ -96,7 +96,7 @@ def evaluate(
     own = evaluate_prepared(model, items, groups, monitor.begin(SCORING))
     results = [each.merged(merged) for each in own.outcomes]
     places = {id(case): place for place, case in enumerate(cases)}
-    results += [Outcome(*each) for each in unusable]
+    results += [Outcome(case=case, **dict(answer)) for case, answer in unusable]
     results.sort(key=lambda each: places[id(each.case)])
     remarks = [*data.notes, *[f"Only the dataset's {split} split is scored."] * (split != "all")]
     evaluation = replace(own, task=task, outcomes=results, remarks=remarks).as_specific_as_labels()

@@ -7,15 +7,17 @@ from pathlib import Path
 import torch
 from pydantic import Field
 
-from napari_hact.backbone.encoder import Encoder, ResNetSettings
-from napari_hact.models.card import Architecture, Preprocessing
+from napari_hact.backbone.encoder import Encoder
 from napari_hact.models.model import Model, load_model
-from napari_hact.models.task import Task
 from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.settings import Settings
 from napari_hact.runtime.workers import Workers
+from napari_hact.spec.architectures import Architecture
+from napari_hact.spec.encoders import ResNetSettings
+from napari_hact.spec.preprocessing import Preprocessing
+from napari_hact.spec.settings import Settings
+from napari_hact.spec.task import Task
 from napari_hact.training.features.encoding import Example
 from napari_hact.training.features.preparation import Segmenter, segmenter_of
 from napari_hact.training.features.pretrained import Fetch, fetch_encoder, with_encoder_terms

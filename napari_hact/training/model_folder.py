@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from napari_hact.backbone.pretrained import PretrainedSettings
-from napari_hact.models.card import Weights
 from napari_hact.models.classifier import Classifier
-from napari_hact.models.folder import CARD
 from napari_hact.runtime.bundled import BUNDLED
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.files import claimed
-from napari_hact.runtime.weights import save_weights, sha256, write_tensors
+from napari_hact.runtime.files import claimed, sha256
+from napari_hact.runtime.weights import save_weights, write_tensors
+from napari_hact.spec.card import Weights
+from napari_hact.spec.encoders import PretrainedSettings
+from napari_hact.spec.folder import CARD
 from napari_hact.training.config import RunConfig
 from napari_hact.training.features.encoding import Example
 from napari_hact.training.features.replay import replay_tensors

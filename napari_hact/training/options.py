@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.settings import Settings
 from napari_hact.training.variants import VARIANTS
 
 IMAGENET = "imagenet"

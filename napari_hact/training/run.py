@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_hact.models.card import ModelCard
 from napari_hact.models.classifier import Classifier
-from napari_hact.models.folder import write_card
 from napari_hact.models.model import load_model
-from napari_hact.runtime.errors import CancelledError
+from napari_hact.runtime.errors import CancelledError, InputError
 from napari_hact.runtime.progress import Progress, part
 from napari_hact.runtime.weights import load_weights
 from napari_hact.runtime.workers import started
+from napari_hact.spec.card import ModelCard
+from napari_hact.spec.folder import write_card
 from napari_hact.training.cache import trim_cache
 from napari_hact.training.config import RunConfig, base_model, configure
 from napari_hact.training.datasets.opening import open_dataset
@@ -84,6 +84,13 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
         task, cases = choose_task(dataset, options, base.card.task, monitor.note)
         config = configure(options, task, base, destination.scratch, workers)
         require_enough(cases, config)
+        if (
+            options.folds
+            and config.start
+            and config.fine_tunes
+            and base.folder.resolve() == out.resolve()
+        ):
+            raise InputError("Each fold starts from this model, so write the new one elsewhere.")
 
         # Segment the cases, and split them by patient.
         guess = max(1, round(0.7 * len(cases)))
@@ -92,7 +99,7 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
         cohort = prepare_cohort(cases, patches, config, monitor)
         partition = main_partition(cohort, config, monitor.note)
         folds = fold_partitions(cohort, config)
-        areas = [item.facts.tissue_mm2 for item in partition.training.items]
+        areas = [item.quality.tissue_mm2 for item in partition.training.items]
         monitor.expect(expected_seconds(config, len(areas), sum(areas)))
 
         # Train and score the model, and put it in its folder.

@@ -12,6 +12,7 @@ from threading import Event, Thread
 from typing import Any
 
 from napari_hact.runtime.errors import HactError, describe
+from napari_hact.runtime.process import tune_own_process
 from napari_hact.runtime.progress import cancellable
 from napari_hact.training.monitor import Monitor
 from napari_hact.training.options import TrainingOptions
@@ -30,6 +31,7 @@ def from_line(line: bytes) -> Any:
 
 
 def main() -> None:
+    tune_own_process()
     events, cancelled = os.fdopen(os.dup(1), "wb"), Event()
     os.dup2(2, 1)  # What libraries print must not pass for an event.
     commands = os.fdopen(0, "rb", buffering=0)

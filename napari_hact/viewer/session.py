@@ -11,10 +11,10 @@ from napari.layers import Image, Labels
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.strokes import outline_of
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
+from napari_hact.review.marks import outline_of
 from napari_hact.viewer.layers.outlines import OutlineLayer, strokes_in, user_shapes_layers
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.layers.pointer import Pointer
@@ -97,11 +97,13 @@ class Session(QObject):
             if not (kept and kept.lies_as(region) and np.array_equal(kept.pixels, region.pixels)):
                 self._stages = Stages(region)
             assert self._stages is not None
-            self._stages.own_nuclei, self._stages.own_regions = (
-                Segmentation.from_labels(own(region), region) if own else None
-                for own in (nuclei, superpixels)
-            )
-            return self._stages
+            labels = {"nuclei": nuclei, "superpixels": superpixels}
+            own = {
+                name: Segmentation.from_labels(each(region), region)
+                for name, each in labels.items()
+                if each
+            }
+            return self._stages.giving(**own)
 
         return stages
 

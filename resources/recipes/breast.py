@@ -13,10 +13,10 @@ from figures import cross_judged, print_encoder_alone, print_faithfulness, print
 from networks import ARCHITECTURES, uncalibrated_model
 from records import records
 from runs import RUNS
-from thresholds import Answer, fit_trust
+from thresholds import Tried, fit_trust
 
-from napari_hact.models.folder import write_card
 from napari_hact.runtime.bundled import BUNDLED
+from napari_hact.spec.folder import write_card
 
 TRAINING_DATA = (
     "695 breast images of BACH (Aresta et al., 2019) and BreaKHis (Spanhol et al., 2016). The "
@@ -30,12 +30,12 @@ def bundle(options: Namespace, name: str) -> list:
     """Return each run's model with its trials."""
     models = {run: uncalibrated_model(options, run, name) for run in RUNS}
     runs = [(model, records(options, run, model)) for run, model in models.items()]
-    answers = [Answer(each.trial, each.prediction(model)) for model, own in runs for each in own]
+    tried = [Tried(each.trial, each.prediction(model)) for model, own in runs for each in own]
     model = models["bundled"]
-    judged = cross_judged(model.card, answers)
+    judged = cross_judged(model.card, tried)
     changes = {
         "title": f"Breast, 4 classes ({model.card.architecture.title})",
-        "trust": fit_trust(model.card, answers),
+        "trust": fit_trust(model.card, tried),
         "training_data": TRAINING_DATA,
         "scores": scores(model.card, judged),
     }

@@ -12,11 +12,11 @@ from imagecodecs import imread
 from runs import Run, breast_cases, is_spared
 from scipy.spatial import KDTree
 
-from napari_hact.backbone.encoder import DIAGNOSIS, ORGAN, Head
 from napari_hact.entities.tissue import unchecked_tissue
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
+from napari_hact.spec.encoders import DIAGNOSIS, ORGAN, Head
 from napari_hact.training.features.crops import EVERY_SCALE, UNLABELLED, Source, Stratum, strata
 from napari_hact.training.fit.encoder import Label
 

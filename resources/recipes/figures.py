@@ -2,25 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from zlib import crc32
 
 import numpy as np
 from records import Record, logits_without_a_fifth
 from scipy.special import softmax
-from thresholds import Answer, fit_trust, is_decided, is_right
+from thresholds import Tried, fit_trust, is_decided, is_right
 from trials import BACH, LABORATORY, PATIENTS, SAME_TISSUE, Trial
 
-from napari_hact.graphs.features import mean_feature
-from napari_hact.models.card import ModelCard, Score
+from napari_hact.graphs.tensors import mean_feature
 from napari_hact.models.model import Model
-from napari_hact.models.trust import Verdict
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.card import ModelCard, Score
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.evaluation.report import card_scores
 from napari_hact.training.evaluation.results import Evaluation, Outcome
 
-Judged = tuple[Trial, Verdict]
+Judged = tuple[Trial, Answer]
 
 _FOLDS = 5
 _MEASURED_ON = {
@@ -32,14 +31,14 @@ _MEASURED_ON = {
 _ON_THE_CARD = "Balanced accuracy", "Share of answers that are ok", "Share of ok answers"
 
 
-def cross_judged(card: ModelCard, answers: Sequence[Answer]) -> list[Judged]:
-    folds = np.array([crc32(each.trial.patient.encode()) % _FOLDS for each in answers])
+def cross_judged(card: ModelCard, tried: Sequence[Tried]) -> list[Judged]:
+    folds = np.array([crc32(each.trial.patient.encode()) % _FOLDS for each in tried])
     judged = []
     for fold in range(_FOLDS):
-        others = [answers[n] for n in np.flatnonzero(folds != fold)]
+        others = [tried[n] for n in np.flatnonzero(folds != fold)]
         judge = card.model_copy(update={"trust": fit_trust(card, others)})
-        own = (answers[n] for n in np.flatnonzero(folds == fold))
-        judged += [(trial, prediction.verdict(judge)) for trial, prediction in own]
+        own = (tried[n] for n in np.flatnonzero(folds == fold))
+        judged += [(trial, prediction.answer(judge)) for trial, prediction in own]
     return judged
 
 
@@ -62,21 +61,21 @@ def print_figures(card: ModelCard, judged: Sequence[Judged]) -> None:
         print(kind, *(f"{name} {each}" for name, each in result.scores.items()), sep="\n  ")
         print(result.confusion)
     kinds = defaultdict(list)
-    for trial, verdict in judged:
-        kinds[trial.kind].append((trial, verdict))
+    for trial, answer in judged:
+        kinds[trial.kind].append((trial, answer))
     for kind, own in kinds.items():
-        counts = Counter(verdict.status for _, verdict in own)
-        for trial, verdict in own if own[0][0].label else ():
-            is_severe, likeliest = card.labels[trial.label][0] in card.severe, _likeliest(verdict)
+        counts = Counter(answer.status for _, answer in own)
+        for trial, answer in own if own[0][0].label else ():
+            is_severe, likeliest = card.labels[trial.label][0] in card.severe, answer.prediction
             agrees = is_severe == (likeliest in card.severe)
             counts["likeliest is right"] += likeliest in card.labels[trial.label]
             counts["carcinoma or not is right"] += agrees
-            counts["ok and wrong"] += verdict.status == "ok" and not is_right(card, trial, verdict)
-            counts["decided"] += is_decided(card, verdict)
-            counts["decided wrongly"] += is_decided(card, verdict) and not agrees
+            counts["ok and wrong"] += answer.status == "ok" and not is_right(card, trial, answer)
+            counts["decided"] += is_decided(card, answer)
+            counts["decided wrongly"] += is_decided(card, answer) and not agrees
         print(f"{kind}: {len(own)}", dict(counts))
-    whole = {trial.name: _likeliest(verdict) for trial, verdict in kinds[BACH]}
-    same = [whole[trial.name] == _likeliest(verdict) for trial, verdict in kinds[SAME_TISSUE]]
+    whole = {trial.name: answer.prediction for trial, answer in kinds[BACH]}
+    same = [whole[trial.name] == answer.prediction for trial, answer in kinds[SAME_TISSUE]]
     print(f"The same likeliest class for the same tissue: {sum(same)} of {len(same)}")
 
 
@@ -86,7 +85,12 @@ def print_encoder_alone(runs: Sequence[tuple[Model, list[Record]]]) -> None:
         for record in (each for each in records if each.trial.kind in _MEASURED_ON):
             logits = model.encoder.logits(mean_feature(record.graphs["ms-rgcn"]))["diagnosis"]
             named = dict(zip(model.card.classes, logits.softmax(dim=0).tolist(), strict=True))
-            judged.append((record.trial, Verdict("uncertain", "", named, tuple(named))))
+            judged.append(
+                (
+                    record.trial,
+                    Answer(status="uncertain", message="", probabilities=named, among=tuple(named)),
+                )
+            )
     for kind in _MEASURED_ON:
         found = _evaluation(model.card, judged, kind).scores
         print(f"The encoder alone, {kind}: {found['balanced_accuracy']}, AUC {found['macro_auc']}")
@@ -105,15 +109,14 @@ def print_faithfulness(runs: Sequence[tuple[Model, list[Record]]]) -> None:
 
 
 def _evaluation(card: ModelCard, judged: Sequence[Judged], kind: str) -> Evaluation:
+    own = [(trial, answer) for trial, answer in judged if trial.kind == kind]
+    patients = sorted({trial.patient for trial, _ in own})
     outcomes = [
-        Outcome(Case(trial.name, Path(), trial.label, trial.patient), *verdict)
-        for trial, verdict in judged
-        if trial.kind == kind
+        Outcome(
+            **dict(answer),
+            case=Case(trial.name, Path(), trial.label, trial.patient),
+            group=patients.index(trial.patient),
+        )
+        for trial, answer in own
     ]
-    patients = sorted({each.case.patient for each in outcomes})
-    outcomes = [replace(each, group=patients.index(each.case.patient)) for each in outcomes]
     return Evaluation(card.name, card.task, outcomes).as_specific_as_labels()
-
-
-def _likeliest(verdict: Verdict) -> str:
-    return max(verdict.probabilities, key=verdict.probabilities.__getitem__)

@@ -11,16 +11,16 @@ from encoder import encoder_file
 from runs import RUNS, breast_cases
 
 import napari_hact
-from napari_hact.backbone.vit import VitSettings
 from napari_hact.exchange.files import write_table
-from napari_hact.graphs.features import FeatureSettings, Scale
-from napari_hact.models.card import ModelCard, Preprocessing
 from napari_hact.models.classifier import blank_classifier
-from napari_hact.models.folder import CARD, write_card
 from napari_hact.models.model import Model
-from napari_hact.models.tile_networks import BaselineSettings
 from napari_hact.runtime.bundled import BUNDLED
-from napari_hact.runtime.weights import sha256
+from napari_hact.runtime.files import sha256
+from napari_hact.spec.architectures import BaselineSettings
+from napari_hact.spec.card import ModelCard
+from napari_hact.spec.encoders import VitSettings
+from napari_hact.spec.folder import CARD, write_card
+from napari_hact.spec.preprocessing import FeatureSettings, Preprocessing, Scale
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.features.preparation import Prepared, Segmenter, prepare
 from napari_hact.training.fit.calibration import unvalidated
@@ -97,7 +97,7 @@ def _start(options: Namespace, run: str) -> Path:
             architecture=architecture,
             preprocessing=SETTINGS,
             weights=write_weights(folder, BUNDLED / "nuclei.safetensors", blank, provenance),
-            trust=unvalidated(TASK, [item.facts for item in seen]),
+            trust=unvalidated(TASK, [item.quality for item in seen]),
             training_data="",
             licence=LICENCE,
             scores=(),

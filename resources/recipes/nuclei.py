@@ -10,14 +10,13 @@ from common import arguments, log_every
 from PIL import Image
 
 from napari_hact.analysis.stages import Stages
-from napari_hact.entities.nuclei_net import NucleiNet
-from napari_hact.entities.repainting import normalise
-from napari_hact.entities.stain import StainSettings
+from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.entities.stain import normalise
 from napari_hact.images.picture import Picture
-from napari_hact.models.card import Preprocessing
 from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import load_weights, save_weights
+from napari_hact.spec.preprocessing import StainSettings
 from napari_hact.training.evaluation.scores import instance_scores
 from napari_hact.training.fit.loop import Schedule
 from napari_hact.training.fit.nuclei import NucleiTile, train_nuclei
@@ -53,7 +52,7 @@ def print_scores(data: Path, weights: Path, device: torch.device) -> None:
     for source in ("monuseg", "tnbc"):
         scores = []
         for tile in read_tiles(data, source, left_out=True):
-            nuclei = Stages(Picture(tile.image).region(tile.mpp)).nuclei(Preprocessing(), network)
+            nuclei = Stages(Picture(tile.image).region(tile.mpp), nuclei_net=network).nuclei()
             scores.append(instance_scores(tile.labels, nuclei.labels_on(tile.labels.shape)))
         aji, pq = np.mean(scores, axis=0)
         print(f"{source}, {len(scores)} left-out tiles: AJI {aji:.3f}, PQ {pq:.3f}")

@@ -1,8 +1,7 @@
 """Each trial's graphs and signals. They are cached, as they outlast a graph network."""
 
 from argparse import Namespace
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,17 +11,15 @@ from torch_geometric.data import HeteroData
 from trials import Trial, all_trials
 
 from napari_hact.analysis.stages import Stages
-from napari_hact.graphs.features import ASSIGNMENT
-from napari_hact.models.appearance import Appearance, appearance
+from napari_hact.graphs.tensors import ASSIGNMENT
+from napari_hact.models.embeddings import Embeddings
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
-from napari_hact.models.graphing import graph_for
-from napari_hact.models.hact_net import HactSettings
 from napari_hact.models.model import Model
-from napari_hact.models.ms_rgcn import MsRgcnSettings
 from napari_hact.models.prediction import Prediction, predict
-from napari_hact.models.trust import Facts
+from napari_hact.models.quality import Quality
 from napari_hact.runtime.errors import RefusedError
+from napari_hact.spec.architectures import HactSettings, MsRgcnSettings
 from napari_hact.training.cache import cached
 
 
@@ -30,12 +27,12 @@ from napari_hact.training.cache import cached
 class Record:
     trial: Trial
     graphs: dict[str, HeteroData]
-    embeddings: Appearance
-    facts: Facts
+    embeddings: Embeddings
+    quality: Quality
 
     def prediction(self, model: Model) -> Prediction:
         graph = self.graphs[model.card.architecture.kind]
-        return predict(model.classifier, graph, self.embeddings, self.facts, model.card)
+        return predict(model.classifier, graph, self.embeddings, self.quality, model.card)
 
 
 def records(options: Namespace, run: str, model: Model) -> list[Record]:
@@ -78,13 +75,9 @@ def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str
 
 @torch.no_grad()
 def _record(trial: Trial, stages: Stages, model: Model) -> Record:
-    settings = model.card.preprocessing
-    stages.require_tissue()
-    pyramid = stages.pyramid(settings, model.encoder)
-    hierarchy, material = partial(stages.hierarchy, settings, model.nuclei), stages.material(model)
+    (stages := stages.using(model)).require_tissue()
     graphs = {
-        each.kind: graph_for(each, material, stages.tissue(), hierarchy)
+        each.kind: replace(stages, architecture=each).graph()
         for each in (HactSettings(), MsRgcnSettings())
     }
-    embeddings = appearance(stages.tissue(), pyramid, model.encoder)
-    return Record(trial, graphs, embeddings, stages.facts(settings, model.nuclei))
+    return Record(trial, graphs, stages.embeddings(), stages.quality())

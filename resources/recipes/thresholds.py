@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from trials import BACH, FOCUS, LABORATORY, OTHER_BREAST, OTHER_ORGAN, OUTLINES, PATIENTS, Trial
 
-from napari_hact.models.card import ModelCard, Trust
 from napari_hact.models.prediction import Prediction
-from napari_hact.models.trust import Verdict
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.card import ModelCard, Trust
 from napari_hact.training.fit.calibration import fit_temperature, focus_limits, rounded
 
 # Each source counts alike, however many images it has.
@@ -31,14 +31,14 @@ _OK_ACCURACY, _SET_ACCURACY = 0.905, 0.93
 _NEVER_ALONE = {"Normal": 1.0}
 
 
-class Answer(NamedTuple):
+class Tried(NamedTuple):
     trial: Trial
     prediction: Prediction
 
 
-def fit_trust(card: ModelCard, answers: Sequence[Answer]) -> Trust:
-    sources = [[each for each in answers if each.trial.kind in kinds] for kinds in SOURCES]
-    trust = card.trust.model_copy(update=LIMITS | _tissue_limits(answers))
+def fit_trust(card: ModelCard, tried: Sequence[Tried]) -> Trust:
+    sources = [[each for each in tried if each.trial.kind in kinds] for kinds in SOURCES]
+    trust = card.trust.model_copy(update=LIMITS | _tissue_limits(tried))
 
     def changed(**fields: object) -> Trust:
         return trust.model_copy(update=fields)
@@ -46,8 +46,8 @@ def fit_trust(card: ModelCard, answers: Sequence[Answer]) -> Trust:
     def hits(limits: Trust, is_counted) -> list[list[bool]]:
         """For each source, whether each counted answer allows its label."""
         judge = card.model_copy(update={"trust": limits})
-        verdicts = [[(each.trial, each.prediction.verdict(judge)) for each in s] for s in sources]
-        return [[is_right(card, *each) for each in own if is_counted(each[1])] for own in verdicts]
+        judged = [[(each.trial, each.prediction.answer(judge)) for each in s] for s in sources]
+        return [[is_right(card, *each) for each in own if is_counted(each[1])] for own in judged]
 
     even = [each[n % len(each)] for each in sources for n in range(max(map(len, sources)))]
     temperature = fit_temperature(
@@ -55,7 +55,7 @@ def fit_trust(card: ModelCard, answers: Sequence[Answer]) -> Trust:
         card.allowed[[list(card.labels).index(each.trial.label) for each in even]],
     )
     trust = changed(temperature=rounded(temperature), by_class=_NEVER_ALONE)
-    trust = changed(**_focus_limits(answers))
+    trust = changed(**_focus_limits(tried))
 
     def lowest(is_enough) -> float:
         return next(step for step in _STEPS if step == 1 or is_enough(step))
@@ -73,20 +73,20 @@ def fit_trust(card: ModelCard, answers: Sequence[Answer]) -> Trust:
     return changed(coverage=lowest(decides_reliably))
 
 
-def is_decided(card: ModelCard, verdict: Verdict) -> bool:
+def is_decided(card: ModelCard, answer: Answer) -> bool:
     """Whether it says if there is carcinoma."""
-    return any({*verdict.among} <= {*group.classes} for group in card.groups.values())
+    return any({*answer.among} <= {*group.classes} for group in card.groups.values())
 
 
-def is_right(card: ModelCard, trial: Trial, verdict: Verdict) -> bool:
-    return bool({*verdict.among} & {*card.labels[trial.label]})
+def is_right(card: ModelCard, trial: Trial, answer: Answer) -> bool:
+    return bool({*answer.among} & {*card.labels[trial.label]})
 
 
-def _tissue_limits(answers: Sequence[Answer]) -> dict[str, float]:
+def _tissue_limits(tried: Sequence[Tried]) -> dict[str, float]:
     """The organ's limits are set by other organs, and novelty's by the strangest breast source."""
 
     def bound(kinds: Sequence[str], name: str, share: float) -> float:
-        own = [each.prediction.signals for each in answers if each.trial.kind in kinds]
+        own = [each.prediction.signals for each in tried if each.trial.kind in kinds]
         return rounded(np.quantile([getattr(each, name) for each in own], share))
 
     breast = *SOURCES, (OTHER_BREAST,)
@@ -99,15 +99,15 @@ def _tissue_limits(answers: Sequence[Answer]) -> dict[str, float]:
     }
 
 
-def _focus_limits(answers: Sequence[Answer]) -> dict[str, object]:
+def _focus_limits(tried: Sequence[Tried]) -> dict[str, object]:
     """Every pasted invasive focus raises a doubt, and few mild images have a decisive one."""
-    whole = [each for each in answers if each.trial.kind in (BACH, PATIENTS)]
+    whole = [each for each in tried if each.trial.kind in (BACH, PATIENTS)]
     mild = [
         each.prediction.signals.foci
         for each in whole
         if each.trial.label in ("Normal", "Benign", "NoCarcinoma")
     ]
-    pasted = [e.prediction.signals.foci["Invasive"] for e in answers if e.trial.kind == FOCUS]
+    pasted = [e.prediction.signals.foci["Invasive"] for e in tried if e.trial.kind == FOCUS]
     return {
         "doubtful_foci": focus_limits(mild, 0.9) | {"Invasive": rounded(min(pasted) - 0.01)},
         "decisive_focus": max(0, focus_limits(mild, 0.94)["Invasive"]),

@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from timm.layers import SwiGLUPacked
 
 import napari_hact
-from napari_hact.backbone import pretrained
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import HactError
+from napari_hact.training.features import pretrained
 from napari_hact.training.features.pretrained import fetch_encoder
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -153,13 +153,13 @@ def test_an_encoders_colours_are_never_guessed(skin, tmp_path):
 
 def test_a_setting_that_the_card_would_lose_is_refused(tmp_path, monkeypatch):
     transformers_repository(tmp_path / "owkin/phikon", "vit", hidden_act="relu")
-    blank = pretrained.PretrainedSettings.blank
+    blank = pretrained.blank_encoder
 
     def forgetful(settings):
         kept = tuple(pair for pair in settings.arguments if pair[0] != "hidden_act")
         return blank(settings.model_copy(update={"arguments": kept}))
 
-    monkeypatch.setattr(pretrained.PretrainedSettings, "blank", forgetful)
+    monkeypatch.setattr(pretrained, "blank_encoder", forgetful)
     with pytest.raises(HactError, match="cannot keep"):
         fetch_encoder("Phikon", {})
 

@@ -6,14 +6,15 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from napari_hact.models.prediction import Prediction
-from napari_hact.models.task import Task
-from napari_hact.models.trust import Facts, Signals, prediction_set
+from napari_hact.models.quality import Quality
+from napari_hact.models.trust import Signals, prediction_set
+from napari_hact.spec.task import Task
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.evaluation.scores import score
 from napari_hact.training.fit.calibration import calibrated, fit_temperature, unvalidated
 from napari_hact.training.splits.assignment import UNNAMED
 
-FACTS = Facts(fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
+QUALITY = Quality(fine_detail=0, nucleus_um2=30, tissue_mm2=0.5, mpp=0.5)
 TASK = Task(classes={"a": "a", "b": "b"})
 
 
@@ -74,8 +75,8 @@ def test_the_temperature_undoes_overconfidence():
 def test_only_a_model_that_validates_can_be_ok(patients, wrong, can_be_ok):
     truth = np.tile([0, 1], len(patients) // 2)
     called = np.append(1 - truth[:wrong], truth[wrong:])
-    answers = [Prediction(3 * np.eye(2)[each], Signals(0.1, 1, *FACTS)) for each in called]
-    trust = calibrated(unvalidated(TASK, [FACTS]), TASK, answers, truth, patients)
+    answers = [Prediction(3 * np.eye(2)[each], Signals(0.1, 1, *QUALITY)) for each in called]
+    trust = calibrated(unvalidated(TASK, [QUALITY]), TASK, answers, truth, patients)
     assert (trust.min_confidence < 1) == can_be_ok
 
 
@@ -85,8 +86,8 @@ def test_classes_and_sets_are_right_nine_times_in_ten_on_new_cases():
     logits = rng.normal(0, 2.5, size=(3000, 4))
     truth = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
     labels = np.where((truth > 1) & (rng.random(3000) < 0.5), 5, truth)[:1000]
-    answers = [Prediction(4 * each, Signals(0.1, 1, *FACTS)) for each in logits[:1000]]
-    trust = calibrated(unvalidated(task, [FACTS]), task, answers, labels, np.arange(1000))
+    answers = [Prediction(4 * each, Signals(0.1, 1, *QUALITY)) for each in logits[:1000]]
+    trust = calibrated(unvalidated(task, [QUALITY]), task, answers, labels, np.arange(1000))
     assert trust.temperature == pytest.approx(4, rel=0.15)
     rows = softmax(4 * logits[1000:] / trust.temperature, axis=1)
     sets = [prediction_set(dict(enumerate(row)), trust) for row in rows]

@@ -9,14 +9,15 @@ from commands import command, rows_of
 from PIL import Image
 
 import napari_hact
-from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.progress import silent
+from napari_hact.spec.folder import second_opinion
 from napari_hact.training.datasets.opening import read_dataset
 from napari_hact.training.features import preparation
 from napari_hact.training.features.crops import EVERY_SCALE
 from napari_hact.training.monitor import ENCODER, NETWORK
 
+pytestmark = pytest.mark.slow
 BRACS = ["N", "PB", "UDH", "FEA", "ADH", "DCIS", "IC"]
 
 
@@ -278,3 +279,13 @@ def test_a_label_may_name_a_group_of_classes(tiles, tmp_path):
     assert found.prediction in ("InSitu", "Invasive")
     assert (len(found.probabilities), found.card.trust.min_confidence) == (4, 1)
     assert found.card.trust.unfamiliar_organ is not None
+
+
+def test_folds_cannot_replace_the_model_that_they_start_from(class_folders, model, tmp_path):
+    model.copy_to(folder := tmp_path / "m")
+    card = (folder / "card.json").read_bytes()
+    with pytest.raises(napari_hact.HactError, match="Each fold starts from this model"):
+        napari_hact.train(
+            class_folders, folder, mpp=0.5, start=str(folder), overwrite=True, folds=2
+        )
+    assert (folder / "card.json").read_bytes() == card

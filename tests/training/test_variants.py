@@ -10,11 +10,13 @@ from commands import command, rows_of
 from PIL import Image
 
 import napari_hact
-from napari_hact.models.library import second_opinion
 from napari_hact.runtime.errors import HactError
+from napari_hact.spec.folder import second_opinion
 from napari_hact.training.evaluation.scores import gain
 from napari_hact.training.features.pretrained import fetch_encoder
 from napari_hact.training.papers import comparison
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -35,8 +35,8 @@ def settle(qtbot):
 @pytest.fixture
 def trusting(trusting_models, monkeypatch):
     """They stand in for the bundled models, unless a test parametrises this as `None`."""
-    for module in ("model", "library"):
-        monkeypatch.setattr(f"napari_hact.models.{module}.BUNDLED", trusting_models)
+    for module in ("models.model", "spec.folder"):
+        monkeypatch.setattr(f"napari_hact.{module}.BUNDLED", trusting_models)
 
 
 @pytest.fixture

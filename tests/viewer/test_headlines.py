@@ -4,8 +4,8 @@ import pytest
 from made_answers import answering
 from qtpy.QtWidgets import QProgressBar
 
-from napari_hact.analysis.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.exchange.review_tables import region_rows
+from napari_hact.review.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.review.worklist import SummaryDialog
 
@@ -76,13 +76,13 @@ def test_evidence_that_is_asked_for_is_not_called_the_answer(viewer, dock, answe
 
 def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer):
     answer("unfamiliar", "sure")
-    findings = dock.session.results.findings
+    maps = dock.session.results.maps
     assert not any(bar.isVisible() for bar in dock.answer.findChildren(QProgressBar))
     assert (dock.answer.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
     for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE):
         assert not dock.toggles.boxes[toggle].isEnabled()
         assert not viewer.layers[toggle.name].data.any()
-    centre = findings.nuclei.centroids_um[findings.nuclei.areas_um2.argmax()] + (0, 75)
+    centre = maps.nuclei.centroids_um[maps.nuclei.areas_um2.argmax()] + (0, 75)
     description = dock.session.pointer.description(centre)
     assert ("Nucleus" in description, "Evidence" in description) == (True, False)
 

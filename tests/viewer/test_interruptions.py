@@ -18,6 +18,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from napari_hact.viewer.pipeline.jobs import Stage
 from napari_hact.viewer.worker import FILES, NETWORKS
 
+pytestmark = pytest.mark.slow
 CLOSING = """
 import sys, napari, numpy
 from pathlib import Path
@@ -190,7 +191,7 @@ def test_earlier_regions_leave_only_their_packed_results(viewer, dock, image, dr
         gc.collect()
         kinds = Counter(type(each).__name__ for each in gc.get_objects())
         return len(viewer.layers), *(
-            kinds[name] for name in ("Analysis", "Stages", "Findings", "Views")
+            kinds[name] for name in ("Analysis", "Stages", "Maps", "Views")
         )
 
     counts = []

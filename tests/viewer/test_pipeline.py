@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from napari_hact.models.card import Preprocessing
+from napari_hact.spec.preprocessing import Preprocessing
 from napari_hact.viewer.pipeline.jobs import Stage
 
 

@@ -3,12 +3,14 @@
 import random
 
 import numpy as np
+import pytest
 from made_answers import KINDS, answering
 from qtpy.QtWidgets import QMessageBox
 
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.pipeline.jobs import Stage
 
+pytestmark = pytest.mark.slow
 SEED, STEPS = 0, 150
 
 

@@ -7,10 +7,11 @@ from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox
 
 import napari_hact
-from napari_hact.analysis.opinion import ModelNote
 from napari_hact.images.grids import values_at
+from napari_hact.spec.answer import ModelNote
 from napari_hact.viewer.layers import drawing
 
+pytestmark = pytest.mark.slow
 OVERLAYS = {toggle.name for toggle in drawing.TOGGLES} | {
     "Cell graph nodes",
     "Tissue graph nodes",
@@ -155,10 +156,13 @@ def test_toggles_and_a_second_click(viewer, dock, image, classify):
 
 def test_clicking_a_superpixel_highlights_its_nuclei(viewer, dock, image, classify, settle):
     classify()
-    analysis = dock.session.results.findings
-    index = np.bincount(analysis.graphs.assignment).argmax()
-    place_um = analysis.graphs.tissue.positions_um[index]
-    assert values_at(analysis.regions.labels, analysis.regions.size_um, place_um[None]) == index + 1
+    analysis = dock.session.results.maps
+    index = np.bincount(analysis.hierarchy.assignment).argmax()
+    place_um = analysis.hierarchy.tissue.positions_um[index]
+    assert (
+        values_at(analysis.superpixels.labels, analysis.superpixels.size_um, place_um[None])
+        == index + 1
+    )
 
     def click_there():
         for kind, send in (
@@ -173,14 +177,14 @@ def test_clicking_a_superpixel_highlights_its_nuclei(viewer, dock, image, classi
 
     click_there()
     lit = np.unique(analysis.nuclei.labels[viewer.layers["Selected region"].data == 2])
-    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.graphs.assignment == index))
+    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.hierarchy.assignment == index))
     click_there()
     assert "Selected region" not in names(viewer)
 
 
 def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classify, settle, click):
     classify()
-    analysis = dock.session.results.findings
+    analysis = dock.session.results.maps
     before, panel = viewer.layers["Evidence"].data, dock.evidence
     shares = [np.mean(each.regions > 0) for each in analysis.evidence.values()]
     shares[panel.classes.currentIndex()] = 0
@@ -191,7 +195,7 @@ def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classi
     click(panel.thumbnails[0])
     top = analysis.evidence[panel.classes.currentData()].regions.argmax()
     assert viewer.scene.camera.center[-2:] == pytest.approx(
-        analysis.graphs.tissue.positions_um[top] - 0.25
+        analysis.hierarchy.tissue.positions_um[top] - 0.25
     )
 
 
@@ -310,8 +314,8 @@ def test_opening_files_from_the_dock(viewer, dock, skin, settle, tmp_path):
     assert (dock.picker.image.name, dock.picker.mpp.text()) == ("a", "0.5")
 
 
-def test_model_info_and_a_model_from_a_folder(dock, image, model, qtbot, click, classify, tmp_path):
-    model.copy_to(tmp_path / "mine")
+def test_model_info_and_a_model_from_a_folder(dock, image, qtbot, click, classify, tmp_path):
+    (model := napari_hact.load_model()).copy_to(tmp_path / "mine")
     dock.model.choose_folder(str(tmp_path / "mine"))
     qtbot.waitUntil(lambda: dock.model.models.currentText().startswith("mine"), timeout=60_000)
     click(dock.model.info)

@@ -18,6 +18,8 @@ from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.viewer.state.reader import reader_for
 from napari_hact.viewer.worker import FILES
 
+pytestmark = pytest.mark.slow
+
 
 def menu(button, start):
     next(each for each in button.menu().actions() if each.text().startswith(start)).trigger()
@@ -56,7 +58,7 @@ def test_a_whole_review_of_a_real_slide(
     viewer.layers.clear()
     FILES.submit(shutil.rmtree, home / "reviews").result()
     moved = slide.rename(tmp_path / "moved.svs")
-    monkeypatch.setattr("napari_hact.analysis.reviewing.results", None)
+    monkeypatch.setattr("napari_hact.review.classifying.results", None)
     answers.append(SAMPLE)
     dock.open(folder / "case.hact")
     settle(dock, dock.review_opener)
@@ -188,13 +190,13 @@ def test_the_users_own_shapes_become_regions(viewer, dock, image, classify):
 
 
 def test_hovering_describes_the_nucleus(dock, image, classify):
-    opinion, findings = classify(), dock.session.results.findings
-    index = findings.nuclei.areas_um2.argmax()
-    pixel = np.argwhere(findings.nuclei.labels == index + 1)[7]
+    opinion, maps = classify(), dock.session.results.maps
+    index = maps.nuclei.areas_um2.argmax()
+    pixel = np.argwhere(maps.nuclei.labels == index + 1)[7]
     text = dock.session.pointer.description(image.data_to_world(pixel))
-    assert f"{findings.nuclei.areas_um2[index]:.0f} µm²" in text
-    assert f"superpixel {findings.graphs.assignment[index] + 1}\n" in text
-    assert f"{findings.evidence[opinion.prediction].nuclei[index]:.2f} of 1" in text
+    assert f"{maps.nuclei.areas_um2[index]:.0f} µm²" in text
+    assert f"superpixel {maps.hierarchy.assignment[index] + 1}\n" in text
+    assert f"{maps.evidence[opinion.prediction].nuclei[index]:.2f} of 1" in text
     assert dock.session.pointer.description((-9, -9)) == ""
 
 

@@ -5,6 +5,8 @@ from qtpy.QtWidgets import QApplication, QMessageBox
 
 from napari_hact.viewer.review.dock import ReviewDock
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def review(home, open_dock, qtbot):

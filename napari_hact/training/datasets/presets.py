@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from napari_hact.models.task import Group, Question, Task
+from napari_hact.spec.task import Group, Question, Task
 
 _BRACS = {
     "N": "Normal",

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_hact.batch.inputs import Input
 from napari_hact.exchange.tables import NoHeaderError, read_table
-from napari_hact.runtime.weights import sha256
+from napari_hact.runtime.files import sha256
 from napari_hact.training.cache import cached
 from napari_hact.training.datasets.cases import Case, Dataset, SplitName, listed, split_named
 

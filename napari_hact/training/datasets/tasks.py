@@ -8,8 +8,8 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import combinations
 
-from napari_hact.models.task import MAX_CLASSES, Task
 from napari_hact.runtime.errors import InputError
+from napari_hact.spec.task import MAX_CLASSES, Task
 from napari_hact.training.datasets.cases import Case, Dataset, listed
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.monitor import Note

@@ -15,7 +15,7 @@ from napari_hact.images.grids import pixel_size, resize, shape_at
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import replacing, training_sets_folder
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.settings import Settings
 from napari_hact.training.datasets.cases import Case, Dataset
 
 FORMAT_VERSION = 1

@@ -9,9 +9,9 @@ from napari_hact.images.grids import Indices
 from napari_hact.models.classifier import Classifier
 from napari_hact.models.model import Model
 from napari_hact.models.prediction import Prediction, predict
-from napari_hact.models.task import Task
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.spec.task import Task
 from napari_hact.training.config import RunConfig
 from napari_hact.training.datasets.tasks import with_classes
 from napari_hact.training.evaluation.results import Evaluation, Outcome
@@ -34,7 +34,7 @@ def predictions(
         progress(f"{done + 1} of {len(items)}", done / len(items))
         graph, embeddings, _ = encoding.plain(item)()
         assert embeddings is not None
-        results.append(predict(classifier, graph, embeddings, item.facts, task))
+        results.append(predict(classifier, graph, embeddings, item.quality, task))
     return results
 
 
@@ -48,8 +48,8 @@ def evaluate_prepared(
     encoding = Encoding(*encoder, card.architecture, model.loaded_as.device)
     answers = predictions(model.classifier, encoding, card, items, progress)
     outcomes = [
-        Outcome(item.case, *answer.verdict(card), item.n_nuclei, int(group), bool(split < TEST))
-        for item, answer, group, split in zip(items, answers, groups, splits, strict=True)
+        Outcome(**dict(each.answer(card)), case=item.case, group=group, seen=bool(split < TEST))
+        for item, each, group, split in zip(items, answers, groups.tolist(), splits, strict=True)
     ]
     return Evaluation(card.name, card.task, outcomes, card.trust.temperature)
 

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_hact.exchange.files import write_table
-from napari_hact.exchange.review_tables import among_cell
-from napari_hact.models.card import Score
+from napari_hact.exchange.review_tables import answer_cells
 from napari_hact.runtime.files import replacing
+from napari_hact.spec.card import Score
 from napari_hact.training.evaluation.results import UNNAMED_PATIENTS, Evaluation
 from napari_hact.training.evaluation.scores import (
     BALANCED_ACCURACY,
@@ -32,13 +32,8 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
             "image": each.case.name,
             "patient": each.case.patient,
             "label": each.case.label,
-            "status": each.status,
-            "prediction": each.prediction,
-            "among": among_cell(each.among),
-            **{f"p_{name}": round(p, 8) for name, p in each.probabilities.items()},
-            "n_nuclei": each.n_nuclei,
             "seen": int(each.seen),
-            "message": each.message,
+            **{name: cell for name, cell in answer_cells(each).items() if name != "tissue_mm2"},
         }
         for each in evaluation.outcomes
     )

@@ -1,15 +1,16 @@
 """A model's answers for labelled cases, and their scores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from pydantic import InstanceOf
 
-from napari_hact.analysis.opinion import likeliest
 from napari_hact.images.grids import Floats, Indices
-from napari_hact.models.task import Task
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.task import Task
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.tasks import own_task
 from napari_hact.training.evaluation.scores import Estimate, confusion_matrix, score
@@ -20,24 +21,14 @@ UNNAMED_PATIENTS = "Patients are not all named, so some may be in the training d
 _ROUGH_BELOW = 20
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Answer):
     """A model's answer for one labelled case."""
 
-    case: Case
-    status: str
-    message: str
-    probabilities: dict[str, float] = field(default_factory=dict)
-    among: tuple[str, ...] = ()
-    n_nuclei: int | None = None
+    case: InstanceOf[Case]
     group: int = -1
     """Cases of one patient, slide or image share it."""
     seen: bool = False
     """Whether the model was trained or tuned on this image or on one of its group."""
-
-    @property
-    def prediction(self) -> str | None:
-        return likeliest(self.probabilities)
 
     def merged(self, names: Mapping[str, str]) -> "Outcome":
         """With each class under its new name, which several may share."""
@@ -45,7 +36,7 @@ class Outcome:
         for own, p in self.probabilities.items():
             probabilities[names[own]] += p
         among = tuple(dict.fromkeys(names[own] for own in self.among))
-        return replace(self, probabilities=probabilities, among=among)
+        return self.model_copy(update={"probabilities": probabilities, "among": among})
 
 
 @dataclass(frozen=True)
@@ -66,9 +57,9 @@ class Evaluation:
         names |= {name: group for group, each in groups.items() for name in each.classes}
         task = own_task(list(dict.fromkeys(names.values())), ordered=self.task.ordered)
         outcomes = [
-            replace(each.merged(names), case=replace(case, label=names.get(case.label, case.label)))
+            each.merged(names).model_copy(update={"case": replace(each.case, label=label)})
             for each in self.outcomes
-            for case in [each.case]
+            for label in [names.get(each.case.label, each.case.label)]
         ]
         remark = (
             f"Some labels name several classes, so the scores are for {listed(list(task.classes))}."

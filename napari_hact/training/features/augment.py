@@ -8,8 +8,9 @@ import numpy as np
 from imagecodecs import jpeg_decode, jpeg_encode
 from numpy.random import Generator
 
-from napari_hact.entities.stain import Stains, density_table
+from napari_hact.entities.stain import density_table
 from napari_hact.images.grids import RGB, Floats, Mask, Shape
+from napari_hact.spec.preprocessing import Stains
 
 # As if each unnamed patient had about six images.
 _UNNAMED_WEIGHT = 0.4

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,30 +9,25 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from napari_hact.backbone.encoder import DIAGNOSIS, Encoder, Head, TunedEncoder
-from napari_hact.graphs.features import (
-    FeatureSettings,
-    Pyramid,
-    build_pyramid,
-    mean_feature,
-    places_um,
-)
-from napari_hact.graphs.nodes import Material
-from napari_hact.graphs.pooling import ORIENTATIONS, encode
+from napari_hact.analysis.stages import Stages
+from napari_hact.backbone.building import blank_encoder
+from napari_hact.backbone.encoder import Encoder, TunedEncoder
+from napari_hact.graphs.pooling import ORIENTATIONS, Pyramid, encode
+from napari_hact.graphs.tensors import mean_feature, places_um
 from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
-from napari_hact.models.appearance import Appearance, appearance
-from napari_hact.models.card import Architecture, EncoderSettings
-from napari_hact.models.graphing import graph_for, graph_key
-from napari_hact.models.model import blank_encoder
-from napari_hact.models.task import Task
+from napari_hact.models.embeddings import Embeddings
 from napari_hact.runtime.device import choose_device, device_of
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.runtime.workers import Workers
+from napari_hact.spec.architectures import Architecture
+from napari_hact.spec.encoders import DIAGNOSIS, EncoderSettings, Head
+from napari_hact.spec.preprocessing import FeatureSettings
+from napari_hact.spec.task import Task
 from napari_hact.training.cache import CacheEntry, compute_all
 from napari_hact.training.features.augment import (
     augment_stain,
@@ -50,12 +44,11 @@ _MAX_PLACES = 2000
 
 Teacher = Callable[[HeteroData], Tensor]
 """Gives a graph's logits."""
-_Build = Callable[[Region, Encoder, FeatureSettings], Pyramid]
 
 
 class Encoded(NamedTuple):
     graph: HeteroData
-    embeddings: Appearance | None = None
+    embeddings: Embeddings | None = None
     focus_um: Floats | None = None
     """Where the lesion that gives the label is, if that is known."""
 
@@ -85,7 +78,7 @@ class Encoding:
 
         def make() -> Encoded:
             found = item.segmented()
-            return self._encoded(item, found, self._image(item, found), build_pyramid)
+            return self._encoded(item, found, self._image(item, found))
 
         return self._cached(item, "plain", make)
 
@@ -132,7 +125,7 @@ class Encoding:
     def _cached(
         self, item: Prepared, variant: object, make: Callable[[], Encoded]
     ) -> CacheEntry[Encoded]:
-        features = self.encoder_hash, self.encoder, graph_key(self.architecture)
+        features = self.encoder_hash, self.encoder, self.architecture.graph_key
         return CacheEntry(("graph", item.key, features, self.with_embeddings, variant), make)
 
     def _image(self, item: Prepared, found: Segmented) -> Region:
@@ -144,17 +137,20 @@ class Encoding:
     ) -> Encoded:
         is_raw = not item.settings.features.normalised
         augmented = Region(augment_stain(image.pixels, rng, is_raw=is_raw), image.size_um)
-        return _halved(self._encoded(item, found, augmented, partial(_augmented_pyramid, rng)))
+        return _halved(self._encoded(item, found, augmented, rng))
 
-    def _encoded(self, item: Prepared, found: Segmented, image: Region, build: _Build) -> Encoded:
-        settings, encoder = item.settings, self._network()
-        pyramid = cache(lambda: build(image, encoder, settings.features))
-        material = Material(image, encoder, settings.features, pyramid, found.objects)
-        graph = graph_for(self.architecture, material, found.tissue, lambda: found.hierarchy)
+    def _encoded(
+        self, item: Prepared, found: Segmented, image: Region, rng: Generator | None = None
+    ) -> Encoded:
+        """With `rng`, the encoder sees one random view of each scale."""
+        encoder, given = self._network(), found.given() | {"encoder_input": image}
+        if rng and (self.with_embeddings or self.architecture.features == "dense"):
+            given["pyramid"] = _augmented_pyramid(rng, image, encoder, item.settings.features)
+        stages = Stages(image, item.settings, self.architecture, encoder=encoder, given=given)
+        graph = stages.graph()
         if not all(x.isfinite().all() for x in graph.x_dict.values()):
             raise HactError(f"The features of {item.case.name} are not numbers.")
-        embeddings = appearance(found.tissue, pyramid(), encoder) if self.with_embeddings else None
-        return Encoded(graph.cpu(), embeddings)
+        return Encoded(graph.cpu(), stages.embeddings() if self.with_embeddings else None)
 
 
 def training_examples(

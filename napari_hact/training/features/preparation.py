@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_hact.analysis.packing import Packed, pack, unpack
 from napari_hact.analysis.stages import Stages
-from napari_hact.entities.nuclei_net import NucleiNetwork, blank_nuclei_network
+from napari_hact.backbone.building import NucleiNetwork, blank_nuclei_network
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.grids import Mask, resize_nearest
 from napari_hact.images.region import Region
-from napari_hact.models.card import Preprocessing
 from napari_hact.models.model import Model
-from napari_hact.models.trust import Facts, Status
+from napari_hact.models.quality import Quality
+from napari_hact.review.packing import Packed, pack, unpack
 from napari_hact.runtime.device import arithmetic, choose_device
-from napari_hact.runtime.errors import InputError, RefusedError, describe
+from napari_hact.runtime.errors import InputError, RefusedError
+from napari_hact.runtime.files import sha256
 from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
-from napari_hact.runtime.weights import sha256
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
+from napari_hact.spec.answer import Answer
+from napari_hact.spec.preprocessing import Preprocessing
 from napari_hact.training.cache import CacheEntry, cached, compute_all
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.datasets.near_duplicates import Signature, signature_of
@@ -34,21 +35,20 @@ class Segmented(NamedTuple):
     """What features are read from, at the scales that they are read at."""
     tissue: Mask
     hierarchy: Hierarchy
-    facts: Facts
+    quality: Quality
     labels: Packed
     signature: Signature
 
-    def objects(self) -> tuple[Segmentation, Segmentation]:
-        """The nuclei and the superpixels."""
-        nuclei, superpixels = unpack(self.labels).values()
-        size_um = self.image.size_um
-        return Segmentation(nuclei, size_um), Segmentation(superpixels, size_um)
+    def given(self) -> dict[str, Any]:
+        """The results of these stages, by their names."""
+        labels = unpack(self.labels)
+        found = {name: Segmentation(each, self.image.size_um) for name, each in labels.items()}
+        return found | {"tissue": self.tissue, "hierarchy": self.hierarchy}
 
 
 class Unusable(NamedTuple):
     case: Case
-    status: Status
-    message: str
+    answer: Answer
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Segmenter:
         return shared_network(blank_nuclei_network, shape, self.file, self.sha256, device)
 
     def stages(self, case: Case) -> Stages:
-        return Stages(case.read(self.settings.stain.mpp))
+        return Stages(case.read(self.settings.stain.mpp), self.settings, nuclei_net=self.network)
 
 
 def segmenter_of(model: Model) -> Segmenter:
@@ -84,8 +84,7 @@ class Prepared:
     case: Case
     segmenter: Segmenter
     key: tuple[object, ...]
-    facts: Facts
-    n_nuclei: int
+    quality: Quality
     signature: Signature
 
     @property
@@ -97,7 +96,7 @@ class Prepared:
 
     def in_full(self) -> Region:
         """What features are read from, which is too large to keep."""
-        return self.segmenter.stages(self.case).encoded_image(self.settings)
+        return self.segmenter.stages(self.case).encoder_input()
 
     def whole_source(self, label: int, zoom: Zoom) -> Source:
         """For the encoder, with all of the tissue as one class."""
@@ -130,12 +129,12 @@ class Prepared:
 
     @property
     def _side_um(self) -> float:
-        return float(1000 * np.sqrt(self.facts.tissue_mm2))
+        return float(1000 * np.sqrt(self.quality.tissue_mm2))
 
     def _levels(self, zoom: Zoom) -> tuple[Region, Mask]:
         def make() -> tuple[Region, Mask]:
             stages = self.segmenter.stages(self.case)
-            return stages.encoded_image(self.settings).reduced_to(zoom.levels), stages.tissue()
+            return stages.encoder_input().reduced_to(zoom.levels), stages.tissue()
 
         return cached(("levels", self.key, zoom.levels), make)
 
@@ -158,7 +157,7 @@ def prepare(
             outline = case.outline and case.outline.wkb_hex
             keys[index] = sha256(case.path), outline, case.pixel_size, case.is_biopsy, method
         except OSError as error:
-            outcomes[index] = Unusable(case, "failed", describe(error))
+            outcomes[index] = Unusable(case, Answer.of_error(error))
     readable = list(keys)
     entries = [_segmented(cases[index], segmenter, keys[index]) for index in readable]
     for number, result in compute_all(entries, workers):
@@ -167,11 +166,9 @@ def prepare(
         try:
             found = result()
         except (InputError, RefusedError, WorkerLostError, OSError) as error:
-            status: Status = "refused" if isinstance(error, RefusedError) else "failed"
-            outcomes[index] = Unusable(case, status, describe(error))
+            outcomes[index] = Unusable(case, Answer.of_error(error))
             continue
-        summary = found.facts, len(found.hierarchy.cells), found.signature
-        outcomes[index] = Prepared(case, segmenter, keys[index], *summary)
+        outcomes[index] = Prepared(case, segmenter, keys[index], found.quality, found.signature)
     ordered = [outcomes[index] for index in range(len(cases))]
     return (
         [each for each in ordered if isinstance(each, Prepared)],
@@ -181,18 +178,16 @@ def prepare(
 
 def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> CacheEntry[Segmented]:
     def make() -> Segmented:
-        stages, settings = segmenter.stages(case), segmenter.settings
+        stages = segmenter.stages(case)
         stages.require_tissue()
-        resolutions = [scale.mpp for scale in settings.features.scales]
-        nuclei = stages.nuclei(settings, segmenter.network)
-        superpixels = stages.regions(settings)
-        normalised = stages.normalised(settings.stain).reduced_to([min(resolutions)])
+        resolutions = [scale.mpp for scale in segmenter.settings.features.scales]
+        normalised = stages.normalised().reduced_to([min(resolutions)])
         return Segmented(
-            stages.encoded_image(settings).reduced_to(resolutions),
+            stages.encoder_input().reduced_to(resolutions),
             stages.tissue(),
-            stages.hierarchy(settings, segmenter.network),
-            stages.facts(settings, segmenter.network),
-            pack({"nuclei": nuclei.labels, "superpixels": superpixels.labels}),
+            stages.hierarchy(),
+            stages.quality(),
+            pack({"nuclei": stages.nuclei().labels, "superpixels": stages.superpixels().labels}),
             signature_of(normalised, stages.tissue()),
         )
 

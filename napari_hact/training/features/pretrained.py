@@ -12,15 +12,15 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch import nn
 
+from napari_hact.backbone.building import blank_encoder
 from napari_hact.backbone.pretrained import (
     TRANSFORMERS_TYPES,
     Pretrained,
-    PretrainedSettings,
     timm_model,
     without_pooler,
 )
-from napari_hact.runtime.errors import ModelError, explaining
-from napari_hact.runtime.extras import from_extra
+from napari_hact.runtime.errors import ModelError, explaining, from_extra
+from napari_hact.spec.encoders import PretrainedSettings
 from napari_hact.training.datasets.cases import listed
 from napari_hact.training.features.foundation_models import foundation_model
 
@@ -89,7 +89,9 @@ def _rebuilt(trunk: nn.Module, fields: Mapping[str, Any]) -> Pretrained:
     shape = 1, settings.window, settings.window, 3
     noise = torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator())
     expected = Pretrained(trunk, settings).eval().window_maps(noise)
-    encoder = PretrainedSettings(cells=expected.shape[1], width=expected.shape[3], **fields).blank()
+    encoder = blank_encoder(
+        PretrainedSettings(cells=expected.shape[1], width=expected.shape[3], **fields)
+    )
     assert isinstance(encoder, Pretrained)
     _copy_weights(trunk, encoder.trunk)
     if not torch.allclose(encoder.eval().window_maps(noise), expected, rtol=1e-3, atol=1e-3):

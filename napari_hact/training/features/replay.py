@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch_geometric.data import HeteroData
 
-from napari_hact.graphs.features import places_um
+from napari_hact.graphs.tensors import places_um
 from napari_hact.runtime.errors import naming_errors
+from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.training.features.encoding import Encoded, Example, random_outline
 
 _SIZE = 40

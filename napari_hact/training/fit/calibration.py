@@ -9,10 +9,11 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp, softmax
 
 from napari_hact.images.grids import Floats, Indices, Mask
-from napari_hact.models.card import Confidence, Trust
 from napari_hact.models.prediction import Prediction
-from napari_hact.models.task import Task
-from napari_hact.models.trust import Facts, prediction_set
+from napari_hact.models.quality import Quality
+from napari_hact.models.trust import prediction_set
+from napari_hact.spec.card import Confidence, Trust
+from napari_hact.spec.task import Task
 from napari_hact.training.config import RunConfig
 from napari_hact.training.monitor import Note
 from napari_hact.training.splits.assignment import UNNAMED
@@ -63,7 +64,7 @@ def starting_trust(config: RunConfig, partition: Partition, encoder_hash: str) -
     """A model keeps the starting one's checks of the tissue for as long as they apply."""
     task, start = config.task, config.start.card if config.start else None
     items = *partition.training.items, *partition.validation.items
-    trust = unvalidated(task, [item.facts for item in items])
+    trust = unvalidated(task, [item.quality for item in items])
     if start is None or (start.weights.encoder, start.organ) != (encoder_hash, task.organ):
         return trust
     if config.corrects_start and start.classes == task.classes:
@@ -73,23 +74,23 @@ def starting_trust(config: RunConfig, partition: Partition, encoder_hash: str) -
     )
 
 
-def unvalidated(task: Task, facts: Sequence[Facts]) -> Trust:
+def unvalidated(task: Task, measured: Sequence[Quality]) -> Trust:
     """Limits around the cases that a model has seen. Its answers are never `ok`."""
-    nuclei = [each.nucleus_um2 for each in facts if each.nucleus_um2 is not None]
-    areas = [each.tissue_mm2 for each in facts]
+    nuclei = [each.nucleus_um2 for each in measured if each.nucleus_um2 is not None]
+    areas = [each.tissue_mm2 for each in measured]
     return Trust(
         **dict(_NEVER),
         questions=(_NEVER,) * len(task.questions),
         doubtful_texture=_NO_LIMIT,
         doubtful_novelty=_NO_LIMIT,
         unfamiliar_novelty=_NO_LIMIT,
-        min_fine_detail=rounded(min(each.fine_detail for each in facts) - 0.15),
-        min_softest_detail=rounded(min(each.softest_detail for each in facts) - 0.1),
+        min_fine_detail=rounded(min(each.fine_detail for each in measured) - 0.15),
+        min_softest_detail=rounded(min(each.softest_detail for each in measured) - 0.1),
         min_nucleus_um2=rounded(0.75 * min(nuclei, default=0)),
         doubtful_nucleus_um2=rounded(0.9 * np.quantile(nuclei or [0], _SMALL_NUCLEI_SHARE)),
         min_tissue_mm2=rounded(0.8 * min(areas)),
         max_tissue_mm2=rounded(1.2 * max(areas)),
-        max_mpp=rounded(1.2 * max(each.mpp for each in facts)),
+        max_mpp=rounded(1.2 * max(each.mpp for each in measured)),
     )
 
 

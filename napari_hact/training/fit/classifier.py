@@ -8,12 +8,13 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
-from torch_geometric.data import Batch, HeteroData
 
-from napari_hact.graphs.nodes import N_POSITION
-from napari_hact.models.classifier import Classifier, GraphNetwork, blank_classifier
-from napari_hact.models.task import Task
+from napari_hact.graphs.features import N_POSITION
+from napari_hact.models.classifier import Classifier, blank_classifier
+from napari_hact.models.network import GraphNetwork
 from napari_hact.runtime.device import device_of
+from napari_hact.runtime.torch_libraries import Batch, HeteroData
+from napari_hact.spec.task import Task
 from napari_hact.training.config import RunConfig
 from napari_hact.training.features.augment import balanced_labels
 from napari_hact.training.features.encoding import Encoding, Example, Teacher, random_outline
@@ -41,9 +42,9 @@ def starting_classifier(config: RunConfig, examples: Sequence[Example]) -> Class
     classifier = _initial_weights(config).to(config.device)
     embeddings = _embedding_sample(examples).to(config.device)
     if config.replay_buffer:
-        classifier.familiarity.extend(embeddings)
+        classifier.detector.extend(embeddings)
     else:
-        classifier.familiarity.fit(embeddings)
+        classifier.detector.fit(embeddings)
     return classifier
 
 
@@ -127,7 +128,7 @@ def _initial_weights(config: RunConfig) -> Classifier:
     start = config.start
     if start is None:
         return classifier
-    classifier.familiarity.load_state_dict(start.classifier.familiarity.state_dict())
+    classifier.detector.load_state_dict(start.classifier.detector.state_dict())
     card = start.card
     is_alike = (card.architecture, card.questions) == (config.architecture, config.task.questions)
     # A network that is fitted to other classes learns new ones more slowly than a blank one.

@@ -11,12 +11,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hact.backbone import N_SCALES
-from napari_hact.backbone.encoder import DIAGNOSIS, Encoder, Head, TunedEncoder
-from napari_hact.backbone.vit import VitEncoder, VitSettings
-from napari_hact.models.task import Task
+from napari_hact.backbone.building import blank_encoder
+from napari_hact.backbone.encoder import Encoder, TunedEncoder
+from napari_hact.backbone.vit import VitEncoder
 from napari_hact.runtime.device import device_of
-from napari_hact.runtime.weights import load_weights, save_weights, sha256
+from napari_hact.runtime.files import sha256
+from napari_hact.runtime.weights import load_weights, save_weights
+from napari_hact.spec.encoders import DIAGNOSIS, N_SCALES, Head, VitSettings
+from napari_hact.spec.task import Task
 from napari_hact.training.config import RunConfig
 from napari_hact.training.features.crops import (
     EVERY_SCALE,
@@ -50,7 +52,7 @@ def starting_encoder(config: RunConfig) -> Encoder | None:
         return None
     if config.pretrained:
         return config.pretrained
-    encoder = config.preprocessing.encoder.blank()
+    encoder = blank_encoder(config.preprocessing.encoder)
     if config.start:
         return load_weights(encoder, config.start.file("encoder"), config.device)
     for one in {encoder.at_scale(index) for index in range(N_SCALES)}:

@@ -20,7 +20,7 @@ from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.files import replacing
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.settings import Settings
+from napari_hact.spec.settings import Settings
 from napari_hact.training.monitor import Check
 
 _CHECKS = 10

@@ -10,9 +10,9 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hact.entities.nuclei_net import NucleiNet
+from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.backbone.tiling import network_input
 from napari_hact.images.grids import RGB, Floats, Labels, resize
-from napari_hact.images.tiling import network_input
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.training.features.augment import augment_stain, log_uniform, random_view
 from napari_hact.training.features.pretrained import start_from_imagenet

@@ -6,8 +6,8 @@ from math import ceil
 
 import torch
 
-from napari_hact.backbone import N_SCALES
 from napari_hact.runtime.device import prefers_bfloat16
+from napari_hact.spec.encoders import N_SCALES
 from napari_hact.training.config import RunConfig
 from napari_hact.training.fit.loop import Hooks, Schedule
 from napari_hact.training.monitor import ENCODER, GRAPHS, NETWORK, SCORING, Monitor

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,12 @@ import torch
 from napari_hact.exchange.files import write_table
 from napari_hact.images.grids import Floats, Indices
 from napari_hact.models.classifier import blank_network
-from napari_hact.models.task import Task
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import cache_folder, replacing
 from napari_hact.runtime.progress import Progress, part
 from napari_hact.runtime.workers import started
+from napari_hact.spec.task import Task
 from napari_hact.training.cache import CacheEntry, compute_all, trim_cache
 from napari_hact.training.config import RunConfig, base_model, configure
 from napari_hact.training.datasets.cases import Case, listed
@@ -38,7 +38,7 @@ from napari_hact.training.features.encoding import Encoding, Example, training_e
 from napari_hact.training.features.pretrained import fetching_once
 from napari_hact.training.fit.classifier import train_classifier
 from napari_hact.training.fit.encoder import fine_tune, starting_encoder, store_encoder
-from napari_hact.training.fit.loop import Hooks
+from napari_hact.training.fit.loop import Hooks, Schedule
 from napari_hact.training.fit.schedules import classifier_schedule, encoder_schedule, n_copies
 from napari_hact.training.monitor import SEGMENTING, Monitor, Note
 from napari_hact.training.options import ComparisonOptions
@@ -228,7 +228,7 @@ def _fit(
     config: RunConfig, partition: Partition, encoding: Encoding, progress: Progress
 ) -> CacheEntry[Floats]:
     """Build a fold's graphs now, and leave its network to whoever calls the entry."""
-    task, widths = config.task, config.preprocessing.encoder.widths
+    task = config.task
     training = training_examples(
         partition.training.labelled,
         task,
@@ -246,17 +246,22 @@ def _fit(
     schedule = classifier_schedule(config, len(partition.training))
     schedule = schedule.model_copy(update={"minutes": None})
 
-    def test_probabilities() -> Floats:
-        torch.manual_seed(schedule.seed)
-        device = choose_device(encoding.device)
-        network = blank_network(encoding.architecture, widths, list(task.classes), task.questions)
-        train_classifier(network.to(device), training, validation, schedule, Hooks(), task=task)
-        with torch.no_grad():
-            logits = [network(each.load().graph.to(device)).logits for each in test]
-        return torch.vstack(logits).softmax(dim=1).cpu().numpy()
-
     graphs = [[(repr(e.load), e.label) for e in split] for split in (training, validation, test)]
-    return CacheEntry(("answers", graphs, task, config.architecture, schedule), test_probabilities)
+    fit = partial(_test_probabilities, encoding, task, schedule, training, validation, test)
+    return CacheEntry(("answers", graphs, task, config.architecture, schedule), fit)
+
+
+def _test_probabilities(
+    encoding: Encoding, task: Task, schedule: Schedule, *splits: list[Example]
+) -> Floats:
+    training, validation, test = splits
+    torch.manual_seed(schedule.seed)
+    device, widths = choose_device(encoding.device), encoding.encoder.widths
+    network = blank_network(encoding.architecture, widths, list(task.classes), task.questions)
+    train_classifier(network.to(device), training, validation, schedule, Hooks(), task=task)
+    with torch.no_grad():
+        logits = [network(each.load().graph.to(device)).logits for each in test]
+    return torch.vstack(logits).softmax(dim=1).cpu().numpy()
 
 
 def _named(name: str, progress: Progress) -> Progress:

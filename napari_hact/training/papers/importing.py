@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from napari_hact.backbone.building import blank_encoder
 from napari_hact.backbone.encoder import Encoder
-from napari_hact.backbone.pretrained import AbsentSettings
 from napari_hact.exchange.hact_checkpoints import AUTHORS_CLASSES, Checkpoint, read_hact_checkpoint
-from napari_hact.graphs.nodes import N_POSITION
-from napari_hact.models.card import Architecture, ModelCard, Preprocessing
+from napari_hact.graphs.features import N_POSITION
 from napari_hact.models.classifier import blank_classifier
-from napari_hact.models.folder import write_card
 from napari_hact.models.model import load_model
-from napari_hact.models.task import Task
-from napari_hact.models.trust import Facts
+from napari_hact.models.quality import Quality
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.weights import fill_from_checkpoint, save_weights
+from napari_hact.spec.architectures import Architecture
+from napari_hact.spec.card import ModelCard
+from napari_hact.spec.encoders import AbsentSettings
+from napari_hact.spec.folder import write_card
+from napari_hact.spec.preprocessing import Preprocessing
+from napari_hact.spec.task import Task
 from napari_hact.training.config import apply_changes
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.datasets.tasks import own_task
@@ -29,7 +32,7 @@ from napari_hact.training.variants import AUTHORS_CODE, RESNET_34, Changes
 
 _RESNET_34_FEATURES = 512 + N_POSITION
 # The authors' code takes 50,000 to 50,000,000 pixels of 0.25 µm.
-_AUTHORS_RANGE = [Facts(-0.8, None, mm2, 0.25) for mm2 in (0.004, 2.6)]
+_AUTHORS_RANGE = [Quality(-0.8, None, mm2, 0.25) for mm2 in (0.004, 2.6)]
 
 
 def import_checkpoint(path: Path, out: Path, options: ImportOptions, note: Note) -> Path:
@@ -100,4 +103,4 @@ def _with_encoder(
     note(f"{reason} The model classifies only graph files until it is imported with an encoder.")
     absent = AbsentSettings.checked({"width": width})
     settings = settings.model_copy(update={"encoder": absent})
-    return *apply_changes(settings, changes, None)[:2], absent.blank()
+    return *apply_changes(settings, changes, None)[:2], blank_encoder(absent)

@@ -108,7 +108,7 @@ def prepare_usable(
     cases: Sequence[Case], config: RunConfig, progress: Progress, note: Note
 ) -> list[Prepared]:
     items, unusable = prepare(cases, config.segmenter, progress, config.workers)
-    if reasons := [f"{each.case.name} ({each.message})" for each in unusable]:
+    if reasons := [f"{each.case.name} ({each.answer.message})" for each in unusable]:
         note(f"These cannot be used and are left out: {listed(reasons)}.")
     return items
 

@@ -10,19 +10,19 @@ import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_hact.analysis.colouring import (
+from napari_hact.analysis.result import Maps
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import Graph, LinkedGraphs
+from napari_hact.images.grids import RGB, Floats, resize
+from napari_hact.images.region import Region
+from napari_hact.review.colouring import (
     HEAT,
     HEAT_OPACITY,
     attention_heat,
     ranked_heat,
     type_colours,
 )
-from napari_hact.analysis.findings import Findings
-from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import Graph, LinkedGraphs
-from napari_hact.images.grids import RGB, Floats, resize
-from napari_hact.images.region import Region
 from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_image, transformed
 
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
@@ -140,13 +140,13 @@ def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
     return [each for each in drawings if each.kind != "points" or len(cells) <= _MAX_DOTS]
 
 
-def evidence(findings: Findings, name: str) -> list[Drawing]:
-    region, values = findings.region, findings.evidence[name]
-    if findings.nuclei is None or findings.regions is None:
+def evidence(maps: Maps, name: str) -> list[Drawing]:
+    region, values = maps.region, maps.evidence[name]
+    if maps.nuclei is None or maps.superpixels is None:
         return []
     return [
-        _heatmap(EVIDENCE, ranked_heat(findings.regions.labels, values.regions), region),
-        _heatmap(NUCLEAR_EVIDENCE, ranked_heat(findings.nuclei.labels, values.nuclei), region, 1.0),
+        _heatmap(EVIDENCE, ranked_heat(maps.superpixels.labels, values.regions), region),
+        _heatmap(NUCLEAR_EVIDENCE, ranked_heat(maps.nuclei.labels, values.nuclei), region, 1.0),
     ]
 
 
@@ -165,15 +165,15 @@ def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawi
     ]
 
 
-def selection(findings: Findings, index: int) -> list[Drawing]:
+def selection(maps: Maps, index: int) -> list[Drawing]:
     """Tint one superpixel in blue, and its nuclei in yellow."""
-    if findings.nuclei is None or findings.regions is None or findings.graphs is None:
+    if maps.nuclei is None or maps.superpixels is None or maps.hierarchy is None:
         return []
-    labels, inside = findings.nuclei.labels, findings.regions.labels == index + 1
+    labels, inside = maps.nuclei.labels, maps.superpixels.labels == index + 1
     marks = resize(inside.view(np.uint8), (labels.shape[0], labels.shape[1]))
-    marks[np.append(False, findings.graphs.assignment == index)[labels]] = 2
+    marks[np.append(False, maps.hierarchy.assignment == index)[labels]] = 2
     colours = {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}
-    return [_raster(SELECTION, "labels", marks, findings.region, colormap=colours)]
+    return [_raster(SELECTION, "labels", marks, maps.region, colormap=colours)]
 
 
 def _raster(

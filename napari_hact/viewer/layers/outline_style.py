@@ -10,8 +10,8 @@ from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, QRect, Qt
 from qtpy.QtWidgets import QLabel
 
-from napari_hact.analysis.review import Review, ReviewedRegion
 from napari_hact.images.grids import Floats
+from napari_hact.review.review import Review, Roi
 from napari_hact.viewer.state.placement import canvas_widget, to_canvas, to_world, transformed
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.text import text_label
@@ -27,7 +27,7 @@ _MIN_WRAP_WIDTH = 130
 _MAX_TAGS = 60
 
 
-def outline_colour(review: Review, roi: ReviewedRegion) -> str:
+def outline_colour(review: Review, roi: Roi) -> str:
     return review.colour(roi) if roi.result else UNCLASSIFIED
 
 
@@ -112,7 +112,7 @@ class OutlineTags(QObject):
         for index, label in enumerate(self._labels):
             label.setVisible(index < len(taken))
 
-    def _in_view(self) -> list[tuple[ReviewedRegion, Floats, Floats]]:
+    def _in_view(self) -> list[tuple[Roi, Floats, Floats]]:
         """Return the visible regions with their corners on the canvas, the chosen one first."""
         viewer, layer, state = self._viewer, self._layer, self._state
         is_on = layer is not None and layer.visible and layer.text.visible

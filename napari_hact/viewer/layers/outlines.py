@@ -11,9 +11,9 @@ from napari.layers import Image, Shapes
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject
 
-from napari_hact.analysis.review import Review, ReviewedRegion
-from napari_hact.analysis.strokes import Stroke
 from napari_hact.images.grids import Floats
+from napari_hact.review.marks import Stroke
+from napari_hact.review.review import Review, Roi
 from napari_hact.runtime.errors import HactError
 from napari_hact.viewer.layers.outline_style import (
     NEW_SHAPE,
@@ -195,12 +195,10 @@ class OutlineLayer(QObject):
             state.update(review, choose=chosen)
         self._show_timer.start()
 
-    def _with_new(
-        self, review: Review, stroke: Stroke, chosen: UUID | None
-    ) -> tuple[Review, ReviewedRegion]:
+    def _with_new(self, review: Review, stroke: Stroke, chosen: UUID | None) -> tuple[Review, Roi]:
         if self._cuts_hole:
             roi = review.holed(stroke, chosen)
-            return review.with_region(roi), roi
+            return review.with_roi(roi), roi
         review = review.with_outlines([("", (stroke,))])
         return review, review.regions[-1]
 

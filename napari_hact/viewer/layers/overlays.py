@@ -12,7 +12,7 @@ from napari.layers import Image, Labels, Layer, Points, Vectors
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.findings import Findings
+from napari_hact.analysis.result import Maps
 from napari_hact.viewer.layers.drawing import EVIDENCE, TOGGLES, Drawing, Toggle
 from napari_hact.viewer.state.placement import (
     RANK,
@@ -33,7 +33,7 @@ class Subject(NamedTuple):
     """The image and the result that the overlays show, which the pointer looks things up in."""
 
     image: Image
-    findings: Findings
+    maps: Maps
     evidence_for: str | None = None
 
 

@@ -36,22 +36,22 @@ class Pointer:
                 state.choose(around[-1].id)
                 return
         subject = self._overlays.subject
-        if subject is None or subject.findings.graphs is None:
+        if subject is None or subject.maps.hierarchy is None:
             return
-        index = _object_at(subject, subject.findings.regions, world)
-        clicked = subject.findings, index
+        index = _object_at(subject, subject.maps.superpixels, world)
+        clicked = subject.maps, index
         self._selected = None if index is None or self._selected == clicked else clicked
         if self._selected is None or index is None:
             self._overlays.erase(drawing.SELECTION)
         else:
-            self._overlays.draw(subject.image, drawing.selection(subject.findings, index))
+            self._overlays.draw(subject.image, drawing.selection(subject.maps, index))
 
     def description(self, world: Sequence[float]) -> str:
         """Describe the nucleus at a position, if there is one."""
         subject = self._overlays.subject
-        if subject is None or (nuclei := subject.findings.nuclei) is None:
+        if subject is None or (nuclei := subject.maps.nuclei) is None:
             return ""
-        findings, index = subject.findings, _object_at(subject, nuclei, world)
+        maps, index = subject.maps, _object_at(subject, nuclei, world)
         if index is None:
             return ""
         area = nuclei.areas_um2[index]
@@ -61,11 +61,11 @@ class Pointer:
         ]
         if types := nuclei.types:
             lines.append(f"Type: {types.names[index]} ({types.confidence[index]:.0%} of it)")
-        if findings.graphs:
-            number = findings.graphs.assignment[index] + 1
+        if maps.hierarchy:
+            number = maps.hierarchy.assignment[index] + 1
             lines.append(f"In superpixel {number}" if number else "In no superpixel")
         if subject.evidence_for:
-            value = findings.evidence[subject.evidence_for].nuclei[index]
+            value = maps.evidence[subject.evidence_for].nuclei[index]
             lines.append(f"Evidence for {subject.evidence_for}: {value:.2f} of 1")
         return "\n".join(lines)
 
@@ -94,7 +94,7 @@ class Pointer:
 def _object_at(subject: Subject, found: Segmentation | None, world: Sequence[float]) -> int | None:
     if found is None:
         return None
-    region = subject.findings.region
+    region = subject.maps.region
     to_um = np.linalg.inv(to_world(subject.image) @ micrometres_to_image(region))
     point = transformed(to_um, np.array([world[-2:]]))
     within = ((point >= 0) & (point < region.size_um)).all()

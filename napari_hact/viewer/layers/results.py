@@ -9,12 +9,14 @@ from uuid import UUID
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.corrections import Correctable, Correction
-from napari_hact.analysis.findings import Findings, unpack_place
-from napari_hact.analysis.packing import Packed, pack
-from napari_hact.analysis.review import Opinion, Result, ReviewedRegion
+from napari_hact.analysis.result import NO_MAPS, Maps
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Labels
+from napari_hact.review.marks import MAP_OF, Correctable, Correction
+from napari_hact.review.packing import Packed, pack
+from napari_hact.review.result import Opinion, Result
+from napari_hact.review.review import Roi
+from napari_hact.review.stored_maps import unpack_place
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.drawing import Drawing
@@ -36,7 +38,7 @@ StoredLabels = dict[Correctable, tuple[Packed, Labels]]
 class _Part(NamedTuple):
     """A piece of a result that is ready to be shown."""
 
-    findings: Findings
+    maps: Maps
     evidence_for: str | None
     drawings: list[Drawing]
     stored: StoredLabels
@@ -51,13 +53,14 @@ class ResultLayers(QObject):
         super().__init__()
         self._state, self._overlays = state, overlays
         self.runner = Runner(self, FILES)
-        self.findings: Findings | None = None
+        self.maps: Maps | None = None
         self.evidence_for: str | None = None
         self._roi_id: UUID | None = None
         self._requested: tuple[Opinion, ...] = ()
         self.is_measured = False
-        """Whether the findings' concepts are ready."""
-        self._drawn: tuple[Findings, ...] = ()
+        """Whether the measures of the nuclei are ready."""
+        self._drawn: tuple[Maps, ...] = ()
+        self._fresh: list[tuple[Opinion, Maps]] = []
         self._stored_labels: StoredLabels = {}
         self._store_timer = single_shot(self, self.store_corrections)
         state.opened.connect(self._follow_image)
@@ -72,27 +75,31 @@ class ResultLayers(QObject):
         roi = self._state.current
         return bool(roi and roi.result) and self._overlays.owner is not self
 
+    def offer(self, result: Result, maps: Maps) -> None:
+        """Take the maps of a result that has just been made, so that they need no unpacking."""
+        self._fresh = [*self._fresh[: len(result.opinions) - 1], (result.opinions[-1], maps)]
+
     def redraw(self) -> None:
         self._requested = ()
         self._follow()
 
     def show_evidence(self, name: str) -> None:
-        if self.findings:
+        if self.maps:
             self.evidence_for = name
-            self._overlays.subject = Subject(self._state.image, self.findings, name)
-            self._overlays.draw(self._state.image, drawing.evidence(self.findings, name))
+            self._overlays.subject = Subject(self._state.image, self.maps, name)
+            self._overlays.draw(self._state.image, drawing.evidence(self.maps, name))
             self.changed.emit()
 
     def store_corrections(self) -> None:
         """Store in the review whatever the user has painted on the nuclei or the superpixels."""
         for kind, (place, before) in self._stored_labels.items():
             for layer in self._overlays.layers(CORRECTABLE[kind]):
-                roi = self._state.review.region(self._roi_id)
+                roi = self._state.review.roi(self._roi_id)
                 if roi and not layer.multiscale and not np.array_equal(layer.data, before):
                     self._stored_labels[kind] = place, np.array(layer.data)
                     painted = Correction(place=place, labels=pack({"labels": layer.data}))
                     roi = roi.revised(corrections=roi.corrections | {kind: painted})
-                    self._state.update(self._state.review.with_region(roi))
+                    self._state.update(self._state.review.with_roi(roi))
 
     def _follow_image(self) -> None:
         if self._state.image is not None and self._overlays.owner in (self, None):
@@ -110,7 +117,7 @@ class ResultLayers(QObject):
         is_due = len(opinions) > len(self._requested) and self._overlays.owner is self
         if roi and roi.result and is_due:
             self._roi_id, self._requested = roi.id, opinions
-            work = partial(_parts, roi, roi.result, self._drawn)
+            work = partial(_parts, roi, roi.result, self._drawn, self._fresh)
             self.runner.start(work, self._show)
         self._hide_stale_evidence()
 
@@ -122,43 +129,50 @@ class ResultLayers(QObject):
             self._overlays.hide_temporarily(_HEATMAPS if is_stale else ())
 
     def _show(self, part: _Part) -> None:
-        self.findings, self.is_measured = part.findings, part.is_last
+        self.maps, self.is_measured = part.maps, part.is_last
         if part.is_last:
-            self._drawn = (*self._drawn, part.findings)
+            self._drawn = (*self._drawn, part.maps)
         self._stored_labels |= part.stored
         self.evidence_for = part.evidence_for or self.evidence_for
-        self._overlays.subject = Subject(self._state.image, self.findings, self.evidence_for)
+        self._overlays.subject = Subject(self._state.image, self.maps, self.evidence_for)
         self._overlays.draw(self._state.image, part.drawings)
         self.changed.emit()
 
     def _on_claimed(self) -> None:
         self.runner.cancel()
-        self.findings, self.evidence_for, self._drawn, self._stored_labels = None, None, (), {}
+        self.maps, self.evidence_for, self._drawn, self._stored_labels = None, None, (), {}
         self.changed.emit()
 
 
 def _parts(
-    roi: ReviewedRegion, result: Result, drawn: tuple[Findings, ...], _: Progress
+    roi: Roi,
+    result: Result,
+    drawn: tuple[Maps, ...],
+    fresh: list[tuple[Opinion, Maps]],
+    _: Progress,
 ) -> Iterator[_Part]:
     """Yield what each opinion adds after those that are `drawn`, with its evidence first."""
-    before = drawn[-1] if drawn else Findings(unpack_place(result.place))
+    before = drawn[-1] if drawn else NO_MAPS
     for opinion in result.opinions[len(drawn) :]:
-        now = result.extended(before, opinion)
+        now = next((maps for each, maps in fresh if each is opinion), None)
+        if now is None:
+            earlier = Maps(unpack_place(result.place)) if before is NO_MAPS else before
+            now = result.extended(earlier, opinion, opinion.unpacked(earlier))
         drawings: list[Drawing] = []
-        if now.graphs and now.graphs is not before.graphs:
+        if now.hierarchy and now.hierarchy is not before.hierarchy:
             for name in result.shown_unasked(opinion, now)[:1]:
                 yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)
-            drawings += drawing.graphs(now.region, now.graphs)
+            drawings += drawing.graphs(now.region, now.hierarchy)
         if now.tiles and now.attention is not None and now.tiles is not before.tiles:
             attention, graph = drawing.multiscale(now.region, now.tiles, now.attention)
             # A streamed biopsy has no other heatmap.
             is_shown = now.nuclei is None and bool(opinion.says.classes)
             drawings += [replace(attention, is_always_shown=is_shown), graph]
         if now.normalised is not None and before.normalised is None:
-            drawings += drawing.normalised(now.region, now.normalised)
+            drawings += drawing.normalised(now.region, now.normalised.pixels)
         stored: StoredLabels = {}
-        for kind in CORRECTABLE:
-            if (found := getattr(now, kind)) is not getattr(before, kind):
+        for kind, name in MAP_OF.items():
+            if (found := getattr(now, name)) is not getattr(before, name):
                 packed, place = result.place, now.region
                 if (painted := roi.corrections.get(kind)) and roi.revision != result.revision:
                     packed, (place, labels) = painted.place, painted.painted()

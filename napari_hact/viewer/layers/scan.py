@@ -7,9 +7,9 @@ from napari.layers import Image
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject
 
-from napari_hact.analysis.colouring import HEAT_OPACITY, class_map, suspicion_map
-from napari_hact.analysis.scan import Scan
 from napari_hact.images.grids import Floats
+from napari_hact.review.colouring import HEAT_OPACITY, class_map, suspicion_map
+from napari_hact.review.scan import Scan
 from napari_hact.viewer.state.placement import follow, insert_above, on_move, placement
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.worker import single_shot

@@ -9,9 +9,7 @@ from magicgui.widgets import ComboBox, Container, FileEdit, FloatSpinBox, PushBu
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_hact.entities.nuclei import NucleiSettings
-from napari_hact.entities.tissue_regions import RegionSettings
-from napari_hact.graphs.structure import CellGraphSettings
+from napari_hact.spec.preprocessing import CellGraphSettings, NucleiSettings, SuperpixelSettings
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.overlays import Subject
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
@@ -27,7 +25,11 @@ from napari_hact.viewer.worker import Runner
 
 _LABEL_WIDTH = 116
 _NOTICE = "Classify in Review uses your Labels layers, but the model's own settings."
-_DEFAULTS = {"nuclei": NucleiSettings(), "regions": RegionSettings(), "cells": CellGraphSettings()}
+_DEFAULTS = {
+    "nuclei": NucleiSettings(),
+    "regions": SuperpixelSettings(),
+    "cells": CellGraphSettings(),
+}
 # A setting's group and name, with its label, tooltip and step.
 _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
@@ -127,9 +129,9 @@ class PipelineDock(QWidget):
             if toggle is not drawing.EVIDENCE:
                 self.session.overlays.set_shown(toggle, toggle in _STAGES[stage][2])
         self.session.overlays.draw(image, outcome.drawings)
-        self.session.overlays.subject = Subject(image, outcome.findings)
+        self.session.overlays.subject = Subject(image, outcome.maps)
         show_text(self.summary, outcome.summary)
-        nuclei = outcome.findings.nuclei
+        nuclei = outcome.maps.nuclei
         self.key.show_types(None if nuclei is None else nuclei.types)
 
     def _clear_overlays(self) -> None:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_hact.analysis.findings import Findings
-from napari_hact.entities.stain import reference_stains
+from napari_hact.analysis.result import Maps
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.progress import Progress
+from napari_hact.spec.preprocessing import Preprocessing
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.drawing import Drawing
 from napari_hact.viewer.text import counted
@@ -33,7 +33,7 @@ class Stage(IntEnum):
 class Outcome:
     summary: str
     drawings: list[Drawing]
-    findings: Findings
+    maps: Maps
 
 
 def run_stage(
@@ -46,7 +46,7 @@ def run_stage(
     progress: Progress,
 ) -> Iterator[Outcome]:
     """Run one stage, and draw it with the stages that it rests on."""
-    from napari_hact.models.card import Preprocessing
+    from napari_hact.entities.stain import reference_stains
     from napari_hact.models.model import load_model
 
     progress("Normalising the stain", 0)
@@ -59,26 +59,28 @@ def run_stage(
         progress("Loading HoVer-Net", 0)
         model = model.with_nuclei(hover_net)
         settings = settings.with_hover(model.card.preprocessing.nuclei.hover)
-    stages, network = prepare(settings.stain.mpp), model.nuclei
-    region = stages.region
-    drawings = drawing.normalised(region, stages.normalised(settings.stain).pixels.copy())
-    facts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
-    nuclei = superpixels = hierarchy = None
-    if stage in (Stage.NUCLEI, Stage.GRAPHS):
-        nuclei = stages.nuclei(settings, network, progress)
-        drawings += drawing.nuclei(region, nuclei) + drawing.types(region, nuclei)
-        facts.append(counted(len(nuclei), "nucleus", "nuclei"))
-    if stage in (Stage.SUPERPIXELS, Stage.GRAPHS):
-        progress("Finding superpixels", 0.8)
-        superpixels = stages.regions(settings)
-        drawings += drawing.superpixels(region, superpixels)
-        facts.append(counted(len(superpixels), "superpixel"))
-    if stage is Stage.GRAPHS:
-        progress("Building the graphs", 0.9)
-        hierarchy = stages.hierarchy(settings, network)
-        drawings += drawing.graphs(region, hierarchy)
-        facts.append(counted(hierarchy.cells.edges.shape[1], "cell edge"))
-        facts.append(counted(hierarchy.tissue.edges.shape[1], "tissue edge"))
-    yield Outcome(
-        " · ".join(facts), drawings, Findings(region, None, nuclei, superpixels, hierarchy)
-    )
+    stages = prepare(settings.stain.mpp).using(model, settings)
+    match stage:
+        case Stage.STAIN:
+            stages.normalised()
+        case Stage.NUCLEI:
+            stages.nuclei(progress)
+        case Stage.SUPERPIXELS:
+            stages.superpixels()
+        case Stage.GRAPHS:
+            stages.hierarchy(progress)
+    # The user's own labels need no normalised image, but it is always shown.
+    region, image, maps = stages.region, stages.normalised(), stages.maps()
+    drawings = drawing.normalised(region, image.pixels.copy())
+    counts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
+    if maps.nuclei is not None:
+        drawings += drawing.nuclei(region, maps.nuclei) + drawing.types(region, maps.nuclei)
+        counts.append(counted(len(maps.nuclei), "nucleus", "nuclei"))
+    if maps.superpixels is not None:
+        drawings += drawing.superpixels(region, maps.superpixels)
+        counts.append(counted(len(maps.superpixels), "superpixel"))
+    if maps.hierarchy:
+        drawings += drawing.graphs(region, maps.hierarchy)
+        counts.append(counted(maps.hierarchy.cells.edges.shape[1], "cell edge"))
+        counts.append(counted(maps.hierarchy.tissue.edges.shape[1], "tissue edge"))
+    yield Outcome(" · ".join(counts), drawings, maps)

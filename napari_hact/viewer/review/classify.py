@@ -7,11 +7,13 @@ from uuid import UUID
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QProgressBar, QWidget
 
-from napari_hact.analysis.opinion import Headline, percent
-from napari_hact.analysis.review import Opinion, Result, ReviewedRegion
-from napari_hact.analysis.wording import disagree, not_ruled_out, second_opinion_in_words
+from napari_hact.analysis.result import Maps
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES
+from napari_hact.review.result import Opinion, Result
+from napari_hact.review.review import Roi
+from napari_hact.review.wording import disagree, not_ruled_out, second_opinion_in_words
 from napari_hact.runtime.errors import InputError, TooLargeError
+from napari_hact.spec.answer import Headline, percent
 from napari_hact.viewer.layers.outlines import user_shapes_layers
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice
@@ -41,7 +43,7 @@ class ClassifyPanel(QWidget):
         self._picker, self._model = picker, model
         self._unlisted: UUID | None = None
         """The whole image, which is listed as a region only once it has a result."""
-        self._too_large: ReviewedRegion | None = None
+        self._too_large: Roi | None = None
         self.runner = Runner(self)
         self.activity = Activity(self.runner)
         tip = f"Classify each region that has no current result, or else the image. ({_KEY})"
@@ -70,13 +72,13 @@ class ClassifyPanel(QWidget):
             whole = self._picker.whole_extent()
             self._session.finish_edits()
             self._session.overlays.reset_tools()
-            rois = self._rois_to_classify() or [ReviewedRegion(number=1)]
+            rois = self._rois_to_classify() or [Roi(number=1)]
             self._unlisted = None if self._state.rois else rois[0].id
             maker = self._session.stages_maker(self._state.image)
             model = self._model.chosen, self.explainer.currentData()
             self.runner.start(partial(jobs.classify, *model, rois, whole, maker), self._on_result)
 
-    def _rois_to_classify(self) -> list[ReviewedRegion]:
+    def _rois_to_classify(self) -> list[Roi]:
         """List the regions that lack this model's current result, or else just the chosen one."""
         current, note = self._state.current, self._model.note
         due = [
@@ -87,8 +89,8 @@ class ClassifyPanel(QWidget):
         ]
         return sorted(due, key=lambda each: each is not current) or ([current] if current else [])
 
-    def _on_result(self, outcome: tuple[ReviewedRegion, Result | InputError]) -> None:
-        roi, result = outcome
+    def _on_result(self, outcome: tuple[Roi, Result | InputError, Maps]) -> None:
+        roi, result, maps = outcome
         if isinstance(result, InputError):
             where = "" if roi.id == self._unlisted else f"Region {roi.number}: "
             self.activity.add_error(f"{where}{result}")
@@ -99,6 +101,7 @@ class ClassifyPanel(QWidget):
         if roi.id == self._unlisted:
             self._unlisted = None
             self._state.update(self._state.review.with_restored([roi]))
+        self._session.results.offer(result, maps)
         self._state.edit_roi(roi.id, result=result)
 
     def _ask_scan(self) -> None:

@@ -2,8 +2,8 @@
 
 from qtpy.QtWidgets import QFormLayout, QWidget
 
-from napari_hact.analysis.wording import decisive_nuclei_in_words
 from napari_hact.entities.concepts import CONCEPTS
+from napari_hact.review.wording import decisive_nuclei_in_words
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.drawing import EVIDENCE
 from napari_hact.viewer.session import Session
@@ -45,16 +45,16 @@ class ConceptPanel(QWidget):
 
     def _show(self) -> None:
         results, overlays = self._results, self._session.overlays
-        findings = results.findings if results.is_measured else None
-        self.measures.setEnabled(bool(findings and findings.nuclei))
+        maps = results.maps if results.is_measured else None
+        self.measures.setEnabled(bool(maps and maps.nuclei))
         self.key.hide()
-        if not (findings and findings.nuclei):
+        if not (maps and maps.nuclei):
             self.words.hide()
             self.range.hide()
             return
-        nuclei, image = findings.nuclei, self._session.state.image
-        evidence = findings.evidence.get(results.evidence_for or "")
-        words = decisive_nuclei_in_words(findings.concepts, evidence.nuclei) if evidence else ""
+        nuclei, image = maps.nuclei, self._session.state.image
+        evidence = maps.evidence.get(results.evidence_for or "")
+        words = decisive_nuclei_in_words(maps.concepts, evidence.nuclei) if evidence else ""
         show_text(self.words, words)
         name = self.measures.currentData()
         lacks_types = name == _TYPE and not nuclei.types
@@ -65,9 +65,9 @@ class ConceptPanel(QWidget):
             overlays.erase(drawing.MEASURE)
         if name == _TYPE:
             self.key.show_types(nuclei.types)
-            overlays.draw(image, drawing.types(findings.region, nuclei))
+            overlays.draw(image, drawing.types(maps.region, nuclei))
         elif name:
-            values = findings.concepts[name]
-            coloured, (low, high) = drawing.measure(findings.region, nuclei, values)
+            values = maps.concepts[name]
+            coloured, (low, high) = drawing.measure(maps.region, nuclei, values)
             show_text(self.range, f"From {low:.3g} in purple to {high:.3g} in yellow.")
             overlays.draw(image, [coloured])

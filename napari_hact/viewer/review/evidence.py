@@ -6,9 +6,9 @@ from qtpy.QtCore import QSignalBlocker, QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton, QWidget
 
-from napari_hact.analysis.findings import PLACE_UM, PLACES
-from napari_hact.analysis.review import Opinion
+from napari_hact.analysis.result import PLACE_UM, PLACES
 from napari_hact.images.grids import RGB, Floats, pixel_size, resize
+from napari_hact.review.result import Opinion
 from napari_hact.viewer.layers.drawing import ATTENTION, TOGGLES, Toggle
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.session import Session
@@ -104,30 +104,30 @@ class EvidencePanel(QWidget):
         self.attention_legend.setVisible(self._session.overlays.is_shown(ATTENTION))
 
     def _show(self) -> None:
-        findings, name = self._results.findings, self._results.evidence_for
+        maps, name = self._results.maps, self._results.evidence_for
         roi = self._session.state.current
         self._show_back_button()
         self.classes.clear()
-        self._for_class.setVisible(bool(findings and findings.evidence))
-        if not (findings and findings.evidence and roi and roi.result):
+        self._for_class.setVisible(bool(maps and maps.evidence))
+        if not (maps and maps.evidence and roi and roi.result):
             return
         opinion = roi.result.opinions[0]
         for each, title in opinion.model.classes.items():
-            if each in findings.evidence:
+            if each in maps.evidence:
                 self.classes.addItem(title, each)
         self.classes.setCurrentIndex(self.classes.findData(name) if name else -1)
         show_text(self.caveat, _caveat(opinion, name))
-        self._places_um = findings.decisive_places(name) if name else []
+        self._places_um = maps.decisive_places(name) if name else []
         is_bare = name and not self._places_um
         self.no_places.setText("No superpixel speaks for this class." if is_bare else "")
         for index, thumbnail in enumerate(self.thumbnails):
             thumbnail.setVisible(index < len(self._places_um))
         for thumbnail, place in zip(self.thumbnails, self._places_um, strict=False):
-            thumbnail.setIcon(_icon(findings.region.around(place, PLACE_UM)))
+            thumbnail.setIcon(_icon(maps.region.around(place, PLACE_UM)))
 
     def _zoom_to(self, index: int) -> None:
-        if (findings := self._results.findings) and index < len(self._places_um):
-            region = findings.region
+        if (maps := self._results.maps) and index < len(self._places_um):
+            region = maps.region
             corners_um = self._places_um[index] + [[-_CLOSE_UP_UM / 2], [_CLOSE_UP_UM / 2]]
             corners = corners_um / pixel_size(region.size_um, region.shape) + region.origin
             bounds = corners[:, ::-1].ravel().tolist()

@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from napari_hact.analysis.review import Result, ReviewedRegion
-from napari_hact.analysis.scan import Scan
+from napari_hact.analysis.result import NO_MAPS, Maps
 from napari_hact.images.picture import Extent
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Explainer
+from napari_hact.review.result import Result
+from napari_hact.review.review import Roi
+from napari_hact.review.scan import Scan
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.memory import release_gaps_now_and_then
+from napari_hact.runtime.process import release_gaps_now_and_then
 from napari_hact.runtime.progress import Progress, part
 
 if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages
-    from napari_hact.models.card import ModelCard
     from napari_hact.models.model import Model
+    from napari_hact.spec.card import ModelCard
 
 
 class ChosenModel(NamedTuple):
@@ -37,8 +39,9 @@ class ChosenModel(NamedTuple):
 
 
 def load(names: tuple[str, ...], device: str) -> Iterator[tuple[str, Model]]:
-    from napari_hact.analysis import api, reviewing  # noqa: F401
+    from napari_hact.analysis import api
     from napari_hact.models.model import load_model
+    from napari_hact.review import classifying  # noqa: F401
 
     for name in names:
         yield name, (model := load_model(name, device))
@@ -48,7 +51,7 @@ def load(names: tuple[str, ...], device: str) -> Iterator[tuple[str, Model]]:
 
 
 def list_models() -> Iterator[dict[str, ModelCard]]:
-    from napari_hact.models.library import installed_models
+    from napari_hact.spec.folder import installed_models
 
     yield installed_models()
 
@@ -56,14 +59,14 @@ def list_models() -> Iterator[dict[str, ModelCard]]:
 def classify(
     chosen: ChosenModel,
     explainer: Explainer,
-    rois: Sequence[ReviewedRegion],
+    rois: Sequence[Roi],
     whole: Extent,
     stages_for: Callable[[Region], Stages],
     progress: Progress,
-) -> Iterator[tuple[ReviewedRegion, Result | InputError]]:
+) -> Iterator[tuple[Roi, Result | InputError, Maps]]:
     """Yield each region's result, and again with a second opinion if another model gives one."""
-    from napari_hact.analysis.reviewing import results
-    from napari_hact.models.library import second_opinion
+    from napari_hact.review.classifying import results
+    from napari_hact.spec.folder import second_opinion
 
     def models() -> Iterator[Model]:
         """The second is loaded only after the first has answered."""
@@ -75,10 +78,10 @@ def classify(
         share = part(progress, done / len(rois), (done + 1) / len(rois))
         try:
             extent = whole.picture.extent(whole.pixel_size, roi.outline)
-            for result in results(roi, extent, models(), stages_for, share, explainer):
-                yield roi, result
+            for result, maps in results(roi, extent, models(), stages_for, share, explainer):
+                yield roi, result, maps
         except InputError as error:
-            yield roi, error
+            yield roi, error, NO_MAPS
         release_gaps_now_and_then()
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from napari_hact.analysis.opinion import ModelNote
 from napari_hact.runtime.bundled import BUNDLED_MODELS, DEFAULT_MODEL
+from napari_hact.spec.answer import ModelNote
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.widgets.controls import button, choice
@@ -17,8 +17,8 @@ from napari_hact.viewer.widgets.layouts import fill, row
 from napari_hact.viewer.worker import Runner
 
 if TYPE_CHECKING:
-    from napari_hact.models.card import ModelCard
     from napari_hact.models.model import Model
+    from napari_hact.spec.card import ModelCard
 
 
 class ModelChoice(QWidget):

@@ -7,10 +7,10 @@ from uuid import UUID
 
 from qtpy.QtWidgets import QLabel, QSizePolicy, QTextEdit, QWidget
 
-from napari_hact.analysis.corrections import Correctable
-from napari_hact.analysis.opinion import ModelNote
 from napari_hact.images.picture import Extent
+from napari_hact.review.marks import Correctable
 from napari_hact.runtime.files import named_folder, training_sets_folder
+from napari_hact.spec.answer import ModelNote
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
 from napari_hact.viewer.layers.results import CORRECTABLE
 from napari_hact.viewer.session import Session
@@ -84,7 +84,7 @@ class DiagnosisPanel(QWidget):
         if roi is None:  # The diagnosis is then about the whole image.
             review = review.with_outlines([("", ())])
             roi = review.regions[0]
-        self._state.update(review.with_region(roi.model_copy(update=typed)))
+        self._state.update(review.with_roi(roi.model_copy(update=typed)))
 
 
 class CorrectionTools(QWidget):
@@ -120,14 +120,14 @@ class CorrectionTools(QWidget):
         self._show()
 
     def begin(self, kind: Correctable, mode: str, *, erases: bool = False) -> None:
-        overlays, findings = self._session.overlays, self._session.results.findings
-        if findings is None:
+        overlays, maps = self._session.overlays, self._session.results.maps
+        if maps is None:
             return
         overlays.set_shown(CORRECTABLE[kind], True)
         overlays.make_editable(CORRECTABLE[kind])
         for layer in overlays.layers(CORRECTABLE[kind]):
             self._session.viewer.layers.selection.active = layer
-            layer.brush_size = _BRUSH_UM[kind] * len(layer.data) / findings.region.size_um[0]
+            layer.brush_size = _BRUSH_UM[kind] * len(layer.data) / maps.region.size_um[0]
             layer.selected_label = 0 if erases else layer.data.max() + 1
             layer.mode = mode
 
@@ -141,7 +141,7 @@ class CorrectionTools(QWidget):
     def _reset(self) -> None:
         roi = self._state.current
         if roi and confirmed(self, f"Drop your corrections of region {roi.number} for good?"):
-            self._state.update(self._state.review.with_region(roi.revised(corrections={})))
+            self._state.update(self._state.review.with_roi(roi.revised(corrections={})))
             self._session.results.redraw()
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from qtpy.QtCore import QSignalBlocker
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from napari_hact.analysis.review import ReviewedRegion
-from napari_hact.analysis.strokes import strokes_of
 from napari_hact.exchange.outlines import OUTLINE_SUFFIXES, read_outlines
 from napari_hact.images.outlines import mended
+from napari_hact.review.marks import strokes_of
+from napari_hact.review.review import Roi
 from napari_hact.runtime.errors import InputError
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import picture_of, plane_of
@@ -115,7 +115,7 @@ class RegionList(QWidget):
         self.undo.setEnabled(bool(self._state.removed))
         self.setVisible(bool(rois or self._state.removed))
 
-    def _line(self, roi: ReviewedRegion) -> tuple[str, str]:
+    def _line(self, roi: Roi) -> tuple[str, str]:
         review = self._state.review
         parts = [review.wording(roi) or "Not classified yet"]
         parts += [f"you: {roi.diagnosis}"] if roi.diagnosis else []

@@ -6,9 +6,9 @@ import shapely
 from qtpy.QtCore import QEvent, QSignalBlocker
 from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
 
-from napari_hact.analysis.colouring import NOT_JUDGED, class_key, colour_of
-from napari_hact.analysis.scan import Scan, Window
-from napari_hact.analysis.strokes import Stroke
+from napari_hact.review.colouring import NOT_JUDGED, class_key, colour_of
+from napari_hact.review.marks import Stroke
+from napari_hact.review.scan import Scan, Window
 from napari_hact.viewer.layers.scan import MAPS
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.model_choice import ModelChoice

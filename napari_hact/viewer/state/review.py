@@ -10,10 +10,10 @@ from napari.layers import Image
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.review import Review, ReviewedRegion, Slide
-from napari_hact.analysis.strokes import Stroke, strokes_of
 from napari_hact.exchange.saved_review import write_review
 from napari_hact.exchange.working_copies import WorkingCopies, WorkingCopy
+from napari_hact.review.marks import Stroke, strokes_of
+from napari_hact.review.review import Review, Roi, Slide
 from napari_hact.runtime.errors import HactError, InputError, describe
 from napari_hact.viewer.state.images import (
     NO_IMAGE,
@@ -42,7 +42,7 @@ class ReviewState(QObject):
         self.image: Image | None = None
         self.working_copy: WorkingCopy | None = None
         self.fingerprint = ""
-        self.removed: list[list[ReviewedRegion]] = []
+        self.removed: list[list[Roi]] = []
         self._current: UUID | None = None
         self._why_closed = NO_IMAGE
         viewer.layers.events.removed.connect(self._on_removed)
@@ -57,13 +57,13 @@ class ReviewState(QObject):
         return self.require_review().review
 
     @property
-    def rois(self) -> tuple[ReviewedRegion, ...]:
+    def rois(self) -> tuple[Roi, ...]:
         return self.review.regions if self.is_open else ()
 
     @property
-    def current(self) -> ReviewedRegion | None:
+    def current(self) -> Roi | None:
         """The region that the user chose, or else the last one."""
-        return (self.review.region(self._current) or self.rois[-1]) if self.rois else None
+        return (self.review.roi(self._current) or self.rois[-1]) if self.rois else None
 
     @property
     def has_unsaved_work(self) -> bool:
@@ -113,10 +113,10 @@ class ReviewState(QObject):
         self.update(self.review.model_copy(update=changes))
 
     def edit_roi(self, roi_id: UUID, **changes: Any) -> None:
-        if roi := self.review.region(roi_id):
-            self.update(self.review.with_region(roi.model_copy(update=changes)))
+        if roi := self.review.roi(roi_id):
+            self.update(self.review.with_roi(roi.model_copy(update=changes)))
 
-    def add(self, outlines: Sequence[tuple[str, tuple[Stroke, ...]]]) -> ReviewedRegion:
+    def add(self, outlines: Sequence[tuple[str, tuple[Stroke, ...]]]) -> Roi:
         """Add a region for each named outline, and choose the first."""
         review = self.review.with_outlines(outlines)
         self.update(review, choose=(first := review.regions[-len(outlines)]).id)

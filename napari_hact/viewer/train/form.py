@@ -16,7 +16,7 @@ from napari_hact.training.variants import STANDARD, VARIANTS
 from napari_hact.viewer.widgets.controls import choice, field, typed_choice
 
 if TYPE_CHECKING:
-    from napari_hact.models.card import ModelCard
+    from napari_hact.spec.card import ModelCard
 
 _ENCODERS = {f"{each.name} ({each.licence})": each.name for each in FOUNDATION_MODELS}
 

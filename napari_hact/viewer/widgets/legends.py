@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QLabel
 
-from napari_hact.analysis.colouring import HEAT, type_colours
 from napari_hact.entities.segmentation import Types
+from napari_hact.review.colouring import HEAT, type_colours
 
 
 def swatch(colour: str) -> QIcon:

@@ -1,0 +1,24 @@
+"""Building the network that a card describes, with blank weights."""
+
+from napari_hact.backbone.encoder import Encoder, PerScale, ResNetEncoder
+from napari_hact.backbone.hover_net import HoverNet
+from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.backbone.pretrained import Absent, blank_pretrained
+from napari_hact.backbone.vit import VitEncoder
+from napari_hact.spec.encoders import N_SCALES, EncoderSettings
+from napari_hact.spec.preprocessing import HoverSettings
+
+NucleiNetwork = NucleiNet | HoverNet
+
+
+def blank_nuclei_network(hover: HoverSettings | None) -> NucleiNetwork:
+    return HoverNet(hover) if hover else NucleiNet()
+
+
+def blank_encoder(settings: EncoderSettings) -> Encoder:
+    if settings.kind == "vit":
+        return VitEncoder(settings.heads)
+    if settings.kind == "resnet18":
+        encoders = [ResNetEncoder() for _ in range(N_SCALES if settings.per_scale else 1)]
+        return PerScale(encoders) if settings.per_scale else encoders[0]
+    return Absent() if settings.kind == "absent" else blank_pretrained(settings)

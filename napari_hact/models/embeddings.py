@@ -1,0 +1,126 @@
+"""What the encoder alone says of a region's tiles, and whether they are out of distribution."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.functional import normalize
+
+from napari_hact.backbone.encoder import Encoder, TunedEncoder
+from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
+from napari_hact.graphs.pooling import Pyramid, pool
+from napari_hact.images.grids import Mask
+from napari_hact.spec.encoders import DIAGNOSIS, ORGAN, Head
+from napari_hact.spec.task import Task
+
+_TILE_UM = 64
+_FOCUS_TILES = 3
+_COMPONENTS = 160
+_PROTOTYPES = 1500
+
+
+class Embeddings(NamedTuple):
+    tiles: Tensor
+    """The deepest and the shallowest maps of the two finer scales."""
+    logits: dict[Head, Tensor]
+    """Of the tissue around each tile."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+        logits = {
+            head: torch.cat([each.logits[head] for each in parts]) for head in parts[0].logits
+        }
+        return cls(torch.cat([each.tiles for each in parts]), logits)
+
+    def other_organ(self, task: Task) -> float | None:
+        """The log odds that this is not the task's organ, if the encoder has learnt to tell."""
+        for head, logits in self.logits.items():
+            if head.name == ORGAN and task.organ.casefold() in head.classes:
+                mean, own = logits.mean(dim=0), head.classes.index(task.organ.casefold())
+                return float(torch.cat([mean[:own], mean[own + 1 :]]).logsumexp(dim=0) - mean[own])
+        return None
+
+    def foci(self, task: Task) -> dict[str, float]:
+        """Each severe class's highest log odds against the mild ones, if a part can decide."""
+        logits = self.logits.get(Head(name=DIAGNOSIS, classes=tuple(task.classes)))
+        if logits is None or not task.worst_part_decides:
+            return {}
+        mild = logits[:, [name not in task.severe for name in task.classes]].logsumexp(dim=1)
+        highest = (logits - mild[:, None]).amax(dim=0).tolist()
+        return {n: odds for n, odds in zip(task.classes, highest, strict=True) if n in task.severe}
+
+
+def tile_embeddings(tissue: Mask, pyramid: Pyramid, encoder: Encoder) -> Embeddings:
+    grid = build_tile_grid(tissue, pyramid[0][0].size_um, _TILE_UM)
+    tiles = grid.footprints(0)
+    deep, shallow = ([pool(views, stage, tiles) for views in pyramid[:2]] for stage in (-1, 0))
+    logits = {}
+    if isinstance(encoder, TunedEncoder) and encoder.heads:
+        by_name = encoder.logits(_neighbourhood_means(grid, torch.stack(deep).mean(dim=0)))
+        logits = {head: by_name[head.name].cpu() for head in encoder.heads}
+    return Embeddings(torch.hstack([*deep, *shallow]).cpu(), logits)
+
+
+def _neighbourhood_means(grid: TileGrid, values: Tensor) -> Tensor:
+    """Over the tiles of tissue in a square about the size of a small focus."""
+    rows, columns = np.nonzero(grid.labels)
+    laid_out = values.new_zeros(1 + values.shape[1], *grid.labels.shape)
+    laid_out[:, rows, columns] = functional.pad(values, (1, 0), value=1).T
+    sums = functional.avg_pool2d(laid_out, _FOCUS_TILES, 1, _FOCUS_TILES // 2)[:, rows, columns]
+    return (sums[1:] / sums[0]).T
+
+
+class OutOfDistribution(nn.Module):
+    """A summary of the training tiles. It needs no example of tissue from elsewhere."""
+
+    mean: Tensor
+    projection: Tensor
+    prototypes: Tensor
+    whitening: Tensor
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self._deep, self._shallow = 2 * widths[-1], 2 * widths[0]
+        components = min(_COMPONENTS, self._deep)
+        self.register_buffer("mean", torch.zeros(self._deep + self._shallow))
+        self.register_buffer("projection", torch.zeros(self._deep, components))
+        self.register_buffer("prototypes", torch.zeros(_PROTOTYPES, components))
+        self.register_buffer("whitening", torch.zeros(self._shallow, self._shallow))
+
+    def novelties(self, tiles: Tensor) -> tuple[float, float]:
+        """Of architecture, by the nearest prototypes, and of texture, by Mahalanobis distance."""
+        offsets = (tiles - self.mean)[:, self._deep :] @ self.whitening / self._shallow**0.5
+        # The second term is large where all tiles are odd in the same way.
+        texture = offsets.norm(dim=1).mean() + offsets.mean(dim=0).norm()
+        return float(self._distances(tiles).mean()), float(texture)
+
+    def fit(self, tiles: Tensor) -> None:
+        self.mean = tiles.mean(dim=0)
+        deep, shallow = (tiles - self.mean).split([self._deep, self._shallow], dim=1)
+        spread = deep.std(dim=0) + 1e-2
+        axes = torch.linalg.eigh((deep / spread).T.cov()).eigenvectors
+        self.projection = axes[:, -_COMPONENTS:] / spread[:, None]
+        variances, axes = torch.linalg.eigh(shallow.T.cov())
+        self.whitening = axes / (variances + 1e-2 * variances.mean() + 1e-8).sqrt()
+        # Spherical k-means.
+        directions = self._directions(tiles)
+        self.prototypes = directions[np.linspace(0, len(tiles) - 1, _PROTOTYPES).astype(int)]
+        for _ in range(5):
+            nearest = (directions @ self.prototypes.T).argmax(dim=1)
+            self.prototypes = normalize(self.prototypes.index_add(0, nearest, directions))
+
+    def extend(self, tiles: Tensor) -> None:
+        """Let the strangest of `tiles` replace the prototypes that have the closest twins."""
+        count = min(len(tiles) // 4, _PROTOTYPES // 5)
+        twins = (self.prototypes @ self.prototypes.T).tril(-1).amax(dim=1)
+        strangest = self._distances(tiles).topk(count).indices
+        self.prototypes[twins.topk(count).indices] = self._directions(tiles[strangest])
+
+    def _distances(self, tiles: Tensor) -> Tensor:
+        return 1 - (self._directions(tiles) @ self.prototypes.T).amax(dim=1)
+
+    def _directions(self, tiles: Tensor) -> Tensor:
+        return normalize((tiles - self.mean)[:, : self._deep] @ self.projection)

@@ -1,0 +1,63 @@
+"""What the graph networks share: their output, aggregation, and a tree of several."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.spec.task import Question
+
+GraphNetwork = nn.Module
+"""It takes a graph or a batch of them, and gives an `Output`."""
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    cell_layers: Sequence[Tensor] = ()
+    tissue_layers: Sequence[Tensor] = ()
+    attention: Tensor | None = None
+    """For each tile; it sums to one over a graph."""
+
+
+def aggregate(values: Tensor, owners: Tensor, count: int, how: str = "sum") -> Tensor:
+    """The `sum`, `mean`, `amax` or `amin` of each owner's rows. It is zero where there are none."""
+    zeros, index = values.new_zeros(count, values.shape[1]), owners[:, None].expand_as(values)
+    if how in ("amax", "amin"):
+        return zeros.scatter_reduce(0, index, values, how, include_self=False)
+    sums = zeros.scatter_add(0, index, values)
+    return sums / owners.bincount(minlength=count).clamp(min=1)[:, None] if how == "mean" else sums
+
+
+class Tree(nn.Module):
+    """A class's probability is the product of the answers on the way to it."""
+
+    paths: Tensor
+
+    def __init__(
+        self,
+        networks: Sequence[nn.Module],
+        questions: Sequence[Question],
+        classes: Sequence[str],
+    ) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        paths = torch.vstack([torch.tensor(each.members(classes).T).float() for each in questions])
+        self.register_buffer("paths", paths, persistent=False)
+
+    def forward(self, graph: HeteroData) -> Output:
+        outputs: list[Output] = [network(graph) for network in self.networks]
+        attention = [output.attention for output in outputs if output.attention is not None]
+        return Output(
+            torch.hstack([output.logits.log_softmax(dim=1) for output in outputs]) @ self.paths,
+            [layer for output in outputs for layer in output.cell_layers],
+            [layer for output in outputs for layer in output.tissue_layers],
+            torch.stack(attention).mean(dim=0) if attention else None,
+        )
+
+    def asking(self, index: int) -> nn.Module:
+        return self.networks[index]
+
+    def __len__(self) -> int:
+        return len(self.networks)

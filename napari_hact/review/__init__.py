@@ -1,0 +1,1 @@
+"""A slide's regions, corrections, diagnoses and scan, as plain data."""

@@ -1,0 +1,89 @@
+"""Classifying one region of a review, with its corrections and a second opinion."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from napari_hact.analysis.pipeline import analyse, is_streamed
+from napari_hact.analysis.result import Analysis, Maps
+from napari_hact.analysis.stages import Stages
+from napari_hact.analysis.streaming import analyse_streamed
+from napari_hact.entities.concepts import texture_measures
+from napari_hact.images.picture import Extent
+from napari_hact.images.region import Region
+from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
+from napari_hact.models.model import Model
+from napari_hact.review.marks import MAP_OF
+from napari_hact.review.result import Opinion, Result
+from napari_hact.review.review import Roi
+from napari_hact.review.stored_maps import pack_maps, pack_place, preview_mpp
+from napari_hact.runtime.progress import Progress, part
+from napari_hact.spec.answer import ModelNote
+
+
+def results(
+    roi: Roi,
+    extent: Extent,
+    models: Iterable[Model],
+    stages_for: Callable[[Region], Stages],
+    progress: Progress,
+    explainer: Explainer = DEFAULT_EXPLAINER,
+) -> Iterator[tuple[Result, Maps]]:
+    """Yield the first model's result, and then the same with a second model's opinion.
+
+    Each comes with its maps, so that they can be drawn without being unpacked.
+    """
+    started, models = time.perf_counter(), iter(models)
+    model = next(models)
+    stages: Stages | None = None
+    if is_streamed(extent, model):
+        first = analyse_streamed(extent, model, progress)
+        place = extent.glance(preview_mpp(extent.size_um))
+    else:
+        place = extent.read(model.card.preprocessing.stain.mpp)
+        stages = _corrected(stages_for(place).using(model), roi)
+        first = analyse(stages, model, explainer=explainer, progress=progress)
+    opinion, made = _opinion(first, Maps(place))
+    result = Result(
+        revision=roi.revision,
+        pixel_size=extent.pixel_size,
+        place=pack_place(place),
+        opinions=(opinion,),
+        explainer=explainer,
+        own_labels=tuple(kind for kind, name in MAP_OF.items() if stages and name in stages.given),
+        seconds=time.perf_counter() - started,
+        device=model.device.type.upper(),
+    )
+    yield result, (maps := result.extended(Maps(place), opinion, made))
+    if stages and first.answer.prediction and (other := next(models, None)):
+        second = analyse(stages, other, explainer=explainer, progress=part(progress, 1.0, 1.0))
+        opinion, made = _opinion(second, maps)
+        result = result.model_copy(update={"opinions": (*result.opinions, opinion)})
+        yield result, result.extended(maps, opinion, made)
+
+
+def _corrected(stages: Stages, roi: Roi) -> Stages:
+    painted = {
+        MAP_OF[kind]: correction.applied(stages.region, getattr(stages, MAP_OF[kind]))
+        for kind, correction in roi.corrections.items()
+    }
+    return stages.giving(**painted)
+
+
+def _opinion(analysis: Analysis, earlier: Maps) -> tuple[Opinion, dict[str, Any]]:
+    """Also return the maps that it adds to the `earlier` ones."""
+    maps, made = analysis.maps, analysis.maps.made
+    if earlier.normalised:
+        made.pop("normalised", None)
+        # Other nuclei replace the first ones only if a cell graph was built on them.
+        if maps.nuclei is earlier.nuclei or maps.hierarchy is None:
+            made.pop("nuclei", None)
+    if "nuclei" in made and maps.normalised:
+        made["texture"] = texture_measures(made["nuclei"], maps.normalised.pixels)
+    opinion = Opinion(
+        **dict(analysis.answer),
+        model=ModelNote.of(analysis.card),
+        n_regions=None if maps.superpixels is None else len(maps.superpixels),
+        findings=pack_maps(made),
+    )
+    return opinion, made

@@ -1,0 +1,123 @@
+"""The colours and heatmaps that the viewer and the report share."""
+
+from itertools import cycle
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageColor
+
+from napari_hact.entities.segmentation import Types
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.images.grids import Floats, Labels, resize, shape_at
+from napari_hact.images.region import Region
+from napari_hact.review.scan import Scan
+from napari_hact.spec.answer import CANNOT_TELL, Answer, ModelNote
+
+Heat = NDArray[np.uint8]
+RGBA = NDArray[np.uint8]
+
+# Clear through teal to yellow: it rises in lightness, and none of it occurs in H&E.
+HEAT = (
+    (0.0, 0.45, 0.6, 0.0),
+    (0.0, 0.55, 0.65, 0.25),
+    (0.1, 0.75, 0.55, 0.7),
+    (0.6, 0.92, 0.2, 0.95),
+    (1.0, 0.95, 0.0, 1.0),
+)
+HEAT_OPACITY = 0.55
+NO_CLASS = "#6b6b6b"
+NOT_JUDGED = "#000000"
+
+# After Okabe and Ito, for colour-blind readers. The first four run from mild to grave.
+_CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#cc79a7"
+_GROUPS = "#3fe0d0", "#8a4b14", "#a6d854", "#1b2a8f", "#ffb38a", "#00563b"
+_EITHER = "#f0e442"
+_TYPES = {
+    **dict.fromkeys(("neoplastic", "macrophage"), "#ff9500"),
+    **dict.fromkeys(("inflammatory", "lymphocyte"), "#00e5a0"),
+    **dict.fromkeys(("connective", "spindle-shaped"), "#0057e7"),
+    **dict.fromkeys(("dead", "neutrophil", "miscellaneous"), "#ffee33"),
+    **dict.fromkeys(("non-neoplastic epithelial", "epithelial"), "#40d8ff"),
+    "unknown": NO_CLASS,
+}
+_ATTENTION_MPP = 4.0
+_ATTENTION_SIDE = 2000
+
+
+def class_colours(model: ModelNote) -> dict[str, str]:
+    count = len(model.classes)
+    places = np.linspace(0, 3, count).round() if count < 4 else np.arange(count) % len(_CLASSES)
+    return {name: _CLASSES[int(n)] for name, n in zip(model.classes, places, strict=True)}
+
+
+def label_colours(model: ModelNote) -> dict[str, str]:
+    """Of each class, and then of each group."""
+    classes = class_colours(model)
+    return classes | dict(zip(model.groups, cycle(_GROUPS))) | classes
+
+
+def type_colours(types: Types | None) -> dict[str, str]:
+    """A published type has the same colour in every region."""
+    names = sorted(set(types.names.tolist())) if types else []
+    spare = cycle(_CLASSES)
+    return {name: _TYPES.get(name) or next(spare) for name in names}
+
+
+def colour_of(answer: Answer, model: ModelNote) -> str:
+    """That of the headline, so that a colour says no more than the words."""
+    headline = answer.headline(model)
+    if not headline.classes:
+        return NO_CLASS if answer.is_meaningful else NOT_JUDGED
+    if len(headline.classes) == 1:
+        return class_colours(model)[headline.classes[0]]
+    return label_colours(model)[headline.label] if model.groups else _EITHER
+
+
+def class_key(model: ModelNote) -> dict[str, str]:
+    """The colour of each thing that a class map can show."""
+    key = {model.titles[name]: colour for name, colour in label_colours(model).items()}
+    if len(model.classes) > 2 and not model.groups:
+        key["One of two classes"] = _EITHER
+    return key | {CANNOT_TELL: NO_CLASS, "Not judged": NOT_JUDGED}
+
+
+def ranked_heat(labels: Labels, values: Floats) -> Heat:
+    """Colour by rank: by value, a uniform lesion is painted over and one outlier hides the rest."""
+    rank = np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
+    return np.append(0, np.round(255 * (values > 0) * rank**3)).astype(np.uint8)[labels]
+
+
+def attention_heat(region: Region, tiles: TileGrid, attention: Floats) -> Heat:
+    mpp = max(_ATTENTION_MPP, max(region.size_um) / _ATTENTION_SIDE)
+    shape = shape_at(region.size_um, mpp)
+    heat: Any = resize(ranked_heat(tiles.labels, attention), shape)
+    heat = cv2.GaussianBlur(heat, (0, 0), 0.3 * tiles.tile_um / mpp)
+    return cv2.convertScaleAbs(heat, alpha=255 / max(heat.max(), 1)) * region.inside(shape)
+
+
+def heat_colours(heat: Heat) -> RGBA:
+    stops = np.linspace(0, 255, len(HEAT))
+    table = np.column_stack([np.interp(np.arange(256), stops, each) for each in np.transpose(HEAT)])
+    return np.round(255 * table).astype(np.uint8)[heat]
+
+
+def class_map(scan: Scan) -> RGBA:
+    """A pixel for each window, in its headline's colour. A mere leaning is paler."""
+    pixels = np.zeros((*scan.grid, 4), np.uint8)
+    for window in scan.windows:
+        leans = window.status == "uncertain" and len(window.among) == 1
+        colour = ImageColor.getrgb(colour_of(window, scan.model))
+        pixels[window.row, window.column] = *colour, 0 if window.is_bare else 150 if leans else 255
+    return pixels
+
+
+def suspicion_map(scan: Scan) -> RGBA:
+    """Windows that were not judged are dark here too, or they would look harmless."""
+    heat, unjudged = np.zeros(scan.grid, np.uint8), np.zeros((*scan.grid, 1), bool)
+    for window in scan.windows:
+        heat[window.row, window.column] = round(255 * (scan.suspicion(window) or 0))
+        unjudged[window.row, window.column] = window.is_unjudged
+    dark = np.array([*ImageColor.getrgb(NOT_JUDGED), 255], np.uint8)
+    return np.where(unjudged, dark, heat_colours(heat))

@@ -1,0 +1,67 @@
+"""Saying in plain words what lies behind a headline."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from napari_hact.images.grids import Floats
+from napari_hact.review.result import Opinion
+
+_DECISIVE_SHARE = 0.1
+_FEWEST = 5
+_CLEAR_DIFFERENCE = 0.5
+"""Of the medians, in standard deviations."""
+_WORDS = {
+    "area_um2": ("smaller", "larger", "µm²"),
+    "mean_spacing_um": ("more crowded", "further apart", "µm"),
+    "eccentricity": ("rounder", "more elongated", ""),
+    "roughness": ("more irregular", "smoother in outline", ""),
+    "dissimilarity": ("more even in chromatin", "coarser in chromatin", ""),
+}
+
+
+def not_ruled_out(opinion: Opinion) -> str:
+    """Empty where the headline says as much, or where nothing is ruled out."""
+    classes = opinion.model.classes
+    if opinion.says.classes or len(opinion.among) in (0, len(classes)):
+        return ""
+    return f"Not ruled out: {', '.join(classes[name] for name in opinion.among)}."
+
+
+def disagree(first: Opinion, second: Opinion) -> bool:
+    return second.is_meaningful and set(first.among).isdisjoint(second.among)
+
+
+def second_opinion_in_words(first: Opinion, second: Opinion) -> str:
+    """Models with one encoder make the same mistakes, so their agreement shows little."""
+    if not second.says.classes:
+        return f"Disagrees. {not_ruled_out(second)}" if disagree(first, second) else second.wording
+    if disagree(first, second):
+        return f"Disagrees and says {second.wording}"
+    encoders = first.model.encoder, second.model.encoder
+    is_same = first.among == second.among
+    if all(encoders) and encoders[0] != encoders[1]:
+        return f"Agrees and says {second.wording}" if is_same else second.wording
+    view = "Does not disagree" if is_same else second.says.title
+    return (
+        f"{view}. This is no confirmation: they {'' if all(encoders) else 'may '}share an encoder."
+    )
+
+
+def decisive_nuclei_in_words(concepts: Mapping[str, Floats], evidence: Floats) -> str:
+    """Of the tenth with the most evidence. Empty if there are too few to tell."""
+    count = min(round(_DECISIVE_SHARE * len(evidence)), int((evidence > 0).sum()))
+    if count < _FEWEST:
+        return ""
+    decisive, rest = np.split(np.argsort(-evidence), [count])
+    differences = []
+    for name, (lower, higher, unit) in _WORDS.items():
+        ours, theirs = (np.median(concepts[name][side]) for side in (decisive, rest))
+        if (size := abs(ours - theirs) / (concepts[name].std() + 1e-9)) >= _CLEAR_DIFFERENCE:
+            figures = f" ({ours:.0f} against {theirs:.0f} {unit})" if unit else ""
+            differences.append((size, (higher if ours > theirs else lower) + figures))
+    *first, last = [words for _, words in sorted(differences, reverse=True)[:3]] or [
+        "much like the rest"
+    ]
+    listed = f"{', '.join(first)} and {last}" if first else last
+    return f"The {count:,} most decisive nuclei are {listed}."
