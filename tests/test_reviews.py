@@ -15,7 +15,7 @@ from made_answers import CLASSES, GROUPS, answer_fields, answering
 from pydantic import ValidationError
 from shapely.geometry import shape
 
-from napari_hact.analysis.result import MAP_NAMES
+from napari_hact.analysis.maps import MAP_NAMES
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.exchange.outlines import read_outlines

@@ -45,6 +45,8 @@ def analyse(
 
     early("Building the graphs", 0.88)
     graph = stages.graph(part(progress, 0.2, 0.92))
+    stages.tissue_classes()
+    stages.lesion(card.task)
 
     progress("Classifying", 0.92)
     prediction = predict(classifier, graph, embeddings, quality, card)
@@ -89,6 +91,11 @@ def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
                 f"The {kind} graph has {graph[kind].x.shape[-1]} features, and {card.name} was "
                 f"trained on {width}. Pass the --model that these graphs were built for."
             )
+    if architecture.needs_composition and any("composition" not in n for n in graph.node_stores):
+        raise InputError(
+            f"The graphs have no nucleus types or tissue classes, which {card.name} was trained "
+            "on. Pass the --model that these graphs were built for."
+        )
     for nodes in graph.node_stores:
         nodes.x = nodes.x.float()
     return Analysis(answer_for_stored(model.classifier, graph, card), card, graph=graph)

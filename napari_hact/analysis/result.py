@@ -1,20 +1,14 @@
-"""What analysing a region gives: one answer, and the maps that can be drawn."""
+"""What analysing a region gives: one answer, its maps and its measurements."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from napari_hact.entities.concepts import concepts, texture_measures
+from napari_hact.analysis.maps import MAP_NAMES, NO_MAPS, Maps
+from napari_hact.analysis.measurements import measure
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import LinkedGraphs
-from napari_hact.images.grids import Floats
-from napari_hact.images.region import Region
-from napari_hact.models.evidence import Evidence
 from napari_hact.models.trust import Signals
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import ModelCard
@@ -22,68 +16,9 @@ from napari_hact.spec.card import ModelCard
 if TYPE_CHECKING:
     from napari_hact.runtime.torch_libraries import HeteroData
 
-PLACES = 6
-PLACE_UM = 80.0
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Maps:
-    """All that was found in a region. A map that was not made is None."""
-
-    region: Region
-    normalised: Region | None = None
-    nuclei: Segmentation | None = None
-    texture: Floats | None = None
-    """Of each nucleus. A review keeps it, because it stores `normalised` as a JPEG."""
-
-    # From HACT-Net
-    superpixels: Segmentation | None = None
-    hierarchy: LinkedGraphs | None = None
-    evidence: dict[str, Evidence] = field(default_factory=dict)
-
-    # From MS-RGCN
-    tiles: TileGrid | None = None
-    attention: Floats | None = None
-
-    @property
-    def made(self) -> dict[str, Any]:
-        """The maps that there are, by name."""
-        maps = {name: getattr(self, name) for name in MAP_NAMES}
-        maps["evidence"] = self.evidence or None
-        return {name: each for name, each in maps.items() if each is not None}
-
-    def extended(self, **more: Any) -> Maps:
-        extended = replace(self, **more)
-        if "nuclei" not in more and "concepts" in vars(self):
-            vars(extended)["concepts"] = self.concepts  # They take long to measure again.
-        return extended
-
-    @cached_property
-    def concepts(self) -> dict[str, Floats]:
-        """The 24 measures of each nucleus."""
-        if self.nuclei is None or self.normalised is None:
-            return {}
-        if self.texture is not None:
-            return concepts(self.nuclei, self.texture)
-        return concepts(self.nuclei, texture_measures(self.nuclei, self.normalised.pixels))
-
-    def decisive_places(self, name: str) -> list[Floats]:
-        """The (y, x) micrometres of the superpixels with the most evidence, spread out."""
-        if self.hierarchy is None:
-            return []
-        heat, positions = self.evidence[name].regions.copy(), self.hierarchy.tissue.positions_um
-        places: list[Floats] = []
-        while len(places) < PLACES and heat.max() > 0:
-            places.append(positions[heat.argmax()])
-            heat[np.hypot(*(positions - places[-1]).T) < PLACE_UM] = 0
-        return places
-
-
-MAP_NAMES = tuple(each.name for each in fields(Maps) if each.name != "region")
 _OF_THE_ANSWER = *Answer.model_fields, "prediction"
 _FORWARDED = *_OF_THE_ANSWER, *MAP_NAMES, "concepts"
-NO_MAPS = Maps(Region(np.zeros((0, 0, 3), np.uint8), (0, 0)))
-"""For an analysis that holds no pixels, as of a graph file or a streamed biopsy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +36,15 @@ class Analysis:
     def regions(self) -> Segmentation | None:
         """The superpixels, which the paper calls tissue regions."""
         return self.maps.superpixels
+
+    @cached_property
+    def measurements(self) -> dict[str, float]:
+        """A lesion is measured only if the answer leaves a severe class open."""
+        answer = self.answer
+        if self.maps.nuclei is None or not answer.tissue_mm2:
+            return {}
+        with_lesion = answer.is_meaningful and not {*answer.among}.isdisjoint(self.card.severe)
+        return measure(self.maps, answer.tissue_mm2, with_lesion=with_lesion)
 
     def __getattr__(self, name: str) -> Any:
         if name not in _FORWARDED:

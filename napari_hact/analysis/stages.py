@@ -11,15 +11,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_hact.analysis.result import MAP_NAMES, Maps
+from napari_hact.analysis.maps import MAP_NAMES, Maps
 from napari_hact.backbone.building import NucleiNetwork
 from napari_hact.backbone.encoder import Encoder
 from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.entities.nuclei import find_nuclei
-from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.entities.stain import normalise, sample_pixels
 from napari_hact.entities.superpixels import find_superpixels
 from napari_hact.entities.tissue import find_tissue, require_area, unchecked_tissue, without_ink
+from napari_hact.graphs.composition import (
+    composition,
+    has_tissue_head,
+    likeliest_classes,
+    tile_owners,
+    tissue_logits,
+    type_vectors,
+)
 from napari_hact.graphs.features import (
     dense_node_features,
     dense_tile_features,
@@ -28,11 +36,11 @@ from napari_hact.graphs.features import (
 )
 from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, build_pyramid
-from napari_hact.graphs.structure import Hierarchy, build_hierarchy
-from napari_hact.graphs.tensors import hact_graph, tile_graph
-from napari_hact.images.grids import RGB, Mask, resize_nearest
+from napari_hact.graphs.structure import Footprints, Hierarchy, build_hierarchy
+from napari_hact.graphs.tensors import hact_graph, tile_graph, with_composition
+from napari_hact.images.grids import RGB, Floats, Indices, Mask, resize_nearest
 from napari_hact.images.region import Region
-from napari_hact.models.embeddings import Embeddings, tile_embeddings
+from napari_hact.models.embeddings import Embeddings, lesion_map, tile_embeddings
 from napari_hact.models.model import Model
 from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.device import device_of
@@ -42,6 +50,7 @@ from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.architectures import Architecture, HactSettings, TileSettings
 from napari_hact.spec.preprocessing import Preprocessing, StainSettings
 from napari_hact.spec.settings import Settings
+from napari_hact.spec.task import Task
 
 Made = TypeVar("Made")
 Arguments = ParamSpec("Arguments")
@@ -163,6 +172,17 @@ class Stages:
         assert self.encoder is not None
         return tile_embeddings(self.tissue(), self.pyramid(progress), self.encoder)
 
+    @_stage
+    def tissue_classes(self) -> Types | None:
+        can_tell = self.architecture.kind == "hact" and has_tissue_head(self.encoder)
+        is_typed = self.nuclei().types is not None
+        return likeliest_classes(self._superpixel_composition()) if can_tell and is_typed else None
+
+    @_stage
+    def lesion(self, task: Task) -> Floats | None:
+        assert self.encoder is not None
+        return self._reused(lesion_map, self.tissue(), self.pyramid(), self.encoder, task)
+
     def quality(self) -> Quality:
         whole, softest = sharpness(self.normalised(), self.tissue())
         nucleus_um2 = typical_nucleus_um2(areas := self.nuclei().areas_um2)
@@ -171,8 +191,31 @@ class Stages:
     def graph(self, progress: Progress = silent) -> HeteroData:
         """The graph that the architecture reads, with its features."""
         if self.architecture.kind == "hact":
-            return hact_graph(self.hierarchy(), *self._node_features(progress))
-        return tile_graph(self.tiles(), self.tile_features(progress))
+            graph = hact_graph(self.hierarchy(), *self._node_features(progress))
+            if self.architecture.needs_composition:
+                cells = torch.tensor(type_vectors(self.nuclei()))
+                with_composition(graph, cell=cells, tissue=self._superpixel_composition())
+            return graph
+        return tile_graph(self.tiles(), self.tile_features(progress), self.tile_composition())
+
+    def tile_composition(self) -> Tensor | None:
+        if not self.architecture.needs_composition:
+            return None
+        grid = self.tiles()
+        areas_um2 = np.full(len(grid.graph), grid.tile_um**2)
+        return self._composition(tile_owners(self.nuclei(), grid), areas_um2, grid.footprints(0))
+
+    @_stage
+    def _superpixel_composition(self) -> Tensor:
+        graphs = self.hierarchy()
+        areas_um2, footprints = graphs.superpixel_areas_um2, graphs.superpixel_footprints
+        return self._composition(graphs.assignment, areas_um2, footprints)
+
+    def _composition(self, owners: Indices, areas_um2: Floats, footprints: Footprints) -> Tensor:
+        encoder, logits = self.encoder, None
+        if has_tissue_head(encoder):
+            logits = tissue_logits(encoder, self.pyramid(), footprints)
+        return composition(self.nuclei(), owners, areas_um2, logits, self.settings.regions)
 
     def tile_features(self, progress: Progress = silent) -> Tensor:
         if self.architecture.features == "dense":

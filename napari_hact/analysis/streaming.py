@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from napari_hact.analysis.result import NO_MAPS, Analysis
+from napari_hact.analysis.maps import NO_MAPS
+from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.tissue import InkedError, require_area, rough_tissue
 from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.structure import Graph
 from napari_hact.graphs.tensors import tile_graph
-from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at
+from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at, values_at
 from napari_hact.images.limits import MAX_STREAMED_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.images.tiling import Tile, tiles
@@ -27,7 +28,7 @@ from napari_hact.runtime.progress import Progress, part
 from napari_hact.spec.answer import Answer
 
 BLOCK_UM = 1300.0
-_HALO_TILES = 2
+_HALO_UM = 128
 _SAMPLE_PER_MM2 = 20_000
 
 
@@ -40,9 +41,10 @@ def analyse_streamed(
     assert architecture.kind != "hact"
     tile_um = architecture.tile_um
     shape, side = shape_at(extent.size_um, tile_um), ceil(block_um / tile_um)
+    halo = max(2, round(_HALO_UM / tile_um))
     progress("Finding the tissue", 0.0)
     try:
-        shares, stain_sample = _survey(extent, shape, side, part(progress, 0.0, 0.1))
+        shares, stain_sample = _survey(extent, shape, side, halo, part(progress, 0.0, 0.1))
     except RefusedError as reason:
         return Analysis(Answer.of_error(reason), card)
     # Even a model that keeps glass is spared a slide's worth of it.
@@ -52,26 +54,29 @@ def analyse_streamed(
         region = extent.part(shape, *window).read(mpp)
         return Stages(region, given={"stain_sample": stain_sample}).using(model)
 
-    features, numbers, embeddings, areas_um2, details = [], [], [], [], []
-    blocks = list(_blocks(grid.labels > 0, side))
+    features, compositions, numbers, embeddings, areas_um2, details = [], [], [], [], [], []
+    blocks = list(_blocks(grid.labels > 0, side, halo))
     for done, block in enumerate(blocks):
         step = part(part(progress, 0.1, 0.95), done / len(blocks), (done + 1) / len(blocks))
-        areas_um2.append(stages_of(block.core).nuclei(part(step, 0.0, 0.5)).areas_um2)
-        stages = stages_of(block.context)
+        stages, is_core = stages_of(block.context), _core_mask(block)
+        nuclei = stages.nuclei(part(step, 0.0, 0.5))
+        areas_um2.append(nuclei.areas_um2[values_at(is_core, nuclei.size_um, nuclei.centroids_um)])
         stages.pyramid(part(step, 0.5, 1.0))
         numbers.append(own := grid.labels[block.core][grid.labels[block.core] > 0] - 1)
         corner_um = np.subtract(stages.region.origin, extent.box[1::-1]) * extent.pixel_size
         here = Graph(grid.graph.positions_um[own] - corner_um, grid.graph.edges[:, :0])
         tissue = stages.tissue()
-        tissue = tissue & resize_nearest(_core_mask(block), (tissue.shape[0], tissue.shape[1]))
-        core = stages.giving(tiles=replace(grid, graph=here), tissue=tissue)
+        tissue = tissue & resize_nearest(is_core, (tissue.shape[0], tissue.shape[1]))
+        core = stages.giving(tiles=replace(grid, graph=here), tissue=tissue, nuclei=nuclei)
         features.append(core.tile_features(part(step, 1.0, 1.0)))
+        compositions.append(core.tile_composition())
         if tissue.any():
             embeddings.append(core.embeddings())
             details.append((*sharpness(core.normalised(), tissue), len(own)))
 
     progress("Classifying", 0.95)
-    graph = tile_graph(grid, torch.cat(features)[np.argsort(np.concatenate(numbers))])
+    order, known = np.argsort(np.concatenate(numbers)), [c for c in compositions if c is not None]
+    graph = tile_graph(grid, torch.cat(features)[order], torch.cat(known)[order] if known else None)
     *detail, weights = np.transpose(details)
     whole, softest = np.average(detail, axis=1, weights=weights).tolist()
     nucleus_um2 = typical_nucleus_um2(areas := np.concatenate(areas_um2))
@@ -83,7 +88,7 @@ def analyse_streamed(
 
 
 def _survey(
-    extent: Extent, shape: tuple[int, int], side: int, progress: Progress
+    extent: Extent, shape: tuple[int, int], side: int, halo: int, progress: Progress
 ) -> tuple[Floats, RGB]:
     """Each tile's share of H&E tissue, and one sample of the stain."""
     rough, tile_mm2 = rough_tissue(extent, shape), extent.span_mm2 / prod(shape)
@@ -95,7 +100,7 @@ def _survey(
     shares, samples = np.zeros(shape, np.float32), []
     refusal: RefusedError | None = None
     refused = 0.0
-    blocks = list(_blocks(ndimage.binary_dilation(rough > 0), side))
+    blocks = list(_blocks(ndimage.binary_dilation(rough > 0), side, halo))
     for done, block in enumerate(blocks):
         progress("Finding the tissue", done / len(blocks))
         stages, core = Stages(extent.part(shape, *block.context).read()), _core_mask(block)
@@ -118,15 +123,15 @@ def _survey(
     return shares, np.concatenate(samples)
 
 
-def _blocks(wanted: Mask, side: int) -> Iterator[Tile]:
+def _blocks(wanted: Mask, side: int, halo: int) -> Iterator[Tile]:
     """Blocks of tiles, each cut down to those that are wanted in it."""
     for rows, columns in (each.core for each in tiles(wanted.shape, size=side, halo=0, align=1)):
         found = np.argwhere(wanted[rows, columns]) + np.array([rows.start, columns.start])
         if len(found):
             first, last = found.min(axis=0), found.max(axis=0) + 1
             around = (
-                np.maximum(first - _HALO_TILES, 0),
-                np.minimum(last + _HALO_TILES, wanted.shape),
+                np.maximum(first - halo, 0),
+                np.minimum(last + halo, wanted.shape),
             )
             yield Tile(
                 *((slice(a[0], b[0]), slice(a[1], b[1])) for a, b in ((first, last), around))

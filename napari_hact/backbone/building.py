@@ -11,8 +11,8 @@ from napari_hact.spec.preprocessing import HoverSettings
 NucleiNetwork = NucleiNet | HoverNet
 
 
-def blank_nuclei_network(hover: HoverSettings | None) -> NucleiNetwork:
-    return HoverNet(hover) if hover else NucleiNet()
+def blank_nuclei_network(hover: HoverSettings | None, typed: bool) -> NucleiNetwork:
+    return HoverNet(hover) if hover else NucleiNet(typed=typed)
 
 
 def blank_encoder(settings: EncoderSettings) -> Encoder:

@@ -4,15 +4,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.special import softmax
 from skimage.segmentation import watershed
 
 from napari_hact.backbone.building import NucleiNetwork
+from napari_hact.backbone.nuclei_net import TypeBranch
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.images.grids import Floats, Labels, Mask, resize_nearest
-from napari_hact.images.labels import keep_labels, pixel_counts
+from napari_hact.images.labels import group_means, keep_labels, labelled_pixels, pixel_counts
 from napari_hact.images.region import Region
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.spec.preprocessing import NucleiSettings
+from napari_hact.spec.preprocessing import NUCLEUS_TYPES, NucleiSettings
 
 _MIN_MARKER_PIXELS = 6
 _MAX_MARKER_EDGE = 0.005
@@ -29,7 +31,7 @@ def find_nuclei(
     *,
     progress: Progress = silent,
 ) -> Segmentation:
-    logit, vertical, horizontal, types = network.maps(region.at(network.MPP), progress)
+    logit, vertical, horizontal, types, type_logits = network.maps(region.at(network.MPP), progress)
     logit -= np.log(settings.threshold / (1 - settings.threshold))
     probability = np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
@@ -39,6 +41,8 @@ def find_nuclei(
     labels = keep_labels(labels, large)
     names = settings.hover.types if settings.hover else ()
     typed = _voted(labels, types, names) if names and types is not None else None
+    if type_logits is not None:
+        typed = _likeliest(labels, type_logits)
     return Segmentation(labels, region.size_um, probability, typed)
 
 
@@ -85,6 +89,14 @@ def _voted(labels: Labels, types: NDArray[np.uint8], names: tuple[str, ...]) -> 
     winners = np.where(votes[:, 1:].any(axis=1), 1 + votes[:, 1:].argmax(axis=1), 0)
     shares = votes[np.arange(len(votes)), winners] / votes.sum(axis=1)
     return Types(np.array(["unknown", *names])[winners], shares.round(3))
+
+
+def _likeliest(labels: Labels, logits: Floats) -> Types:
+    """From the mean of the logits over each nucleus."""
+    owners, pixels = labelled_pixels(labels)
+    rows, columns = (pixels // TypeBranch.STRIDE).T
+    shares = softmax(group_means(owners, logits[rows, columns], int(labels.max())), axis=1)
+    return Types(np.array(NUCLEUS_TYPES)[shares.argmax(axis=1)], shares.max(axis=1).round(3))
 
 
 def _least_slope(vertical: Floats, horizontal: Floats) -> Floats:

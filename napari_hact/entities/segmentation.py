@@ -1,12 +1,14 @@
 """Nuclei or superpixels: numbered objects that cover a region."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from napari_hact.images.grids import (
     Floats,
@@ -16,20 +18,31 @@ from napari_hact.images.grids import (
     pixel_size,
     resize,
     resize_nearest,
+    values_at,
 )
 from napari_hact.images.labels import group_means, labelled_pixels, pixel_counts, renumbered
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError
 
 TYPE_COLUMNS = "type", "type_confidence"
+_FROM_HOVER_NET = {
+    **dict.fromkeys(("neoplastic", "non-neoplastic epithelial"), "epithelial"),
+    **dict.fromkeys(("inflammatory", "neutrophil"), "lymphocyte"),
+    **dict.fromkeys(("connective", "spindle-shaped", "macrophage"), "stromal"),
+}
 
 
 class Types(NamedTuple):
-    """Of each nucleus."""
+    """The type of each nucleus, or the tissue class of each superpixel."""
 
     names: NDArray[np.str_]
     confidence: Floats
-    """The share of its pixels that have that type."""
+    """The type's probability. From HoVer-Net it is the share of pixels that have the type."""
+
+    @property
+    def broad(self) -> NDArray[np.str_]:
+        """With HoVer-Net's types as the one of `NUCLEUS_TYPES` that they belong to, if any."""
+        return np.array([_FROM_HOVER_NET.get(name, name) for name in self.names.tolist()], str)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +60,27 @@ class Segmentation:
         if labels.ndim != 2 or labels.dtype.kind not in "biu" or not labels.size:
             raise InputError("Labels must be a two-dimensional image of whole numbers.")
         return cls(renumbered(labels * region.inside(labels.shape)), region.size_um)
+
+    def typed_like(self, other: "Segmentation") -> "Segmentation":
+        """With the type of the nearest of the `other` nuclei, for nuclei that a user painted."""
+        if other.types is None or not len(other):
+            return self
+        nearest = KDTree(other.centroids_um).query(self.centroids_um)[1]
+        return replace(
+            self, types=Types(other.types.names[nearest], other.types.confidence[nearest])
+        )
+
+    def retyped(self, points_um: Floats, names: Sequence[str]) -> "Segmentation":
+        """The object under each point gets that type, for certain. A later point wins."""
+        if self.types is None or not names:
+            return self
+        own, confidence = self.types.names.tolist(), self.types.confidence.copy()
+        is_inside = ((points_um >= 0) & (points_um < self.size_um)).all(axis=1)
+        labels = values_at(self.labels, self.size_um, points_um) * is_inside
+        for label, name in zip(labels, names, strict=True):
+            if label:
+                own[label - 1], confidence[label - 1] = name, 1
+        return replace(self, types=Types(np.array(own, str), confidence))
 
     def __len__(self) -> int:
         return len(self.areas_um2)

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.result import PLACE_UM, Maps
+from napari_hact.analysis.maps import PLACE_UM, Maps
 from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
 from napari_hact.images.grids import RGB
 from napari_hact.models.evidence import EXPLAINER_NAMES

@@ -10,7 +10,7 @@ import shapely
 from scipy import ndimage
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.entities.segmentation import TYPE_COLUMNS
 from napari_hact.exchange.files import write_table

@@ -1,12 +1,17 @@
 """Graphs with their features as tensors, which is how the networks take them."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from torch import Tensor
 
+from napari_hact.graphs.composition import nuclear_share
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.grids import Floats
 from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.spec.architectures import CompositionSettings
 from napari_hact.spec.encoders import N_SCALES
 
 CELL_EDGES = "cell", "near", "cell"
@@ -30,10 +35,12 @@ def hact_graph(hierarchy: Hierarchy, cells: torch.Tensor, tissue: torch.Tensor) 
     return graph.to(cells.device)
 
 
-def tile_graph(grid: TileGrid, features: torch.Tensor) -> HeteroData:
+def tile_graph(grid: TileGrid, features: Tensor, composition: Tensor | None = None) -> HeteroData:
     graph = HeteroData()
     graph["tile"].x = features.flatten(0, 1)
     graph["tile"].pos = features.new_tensor(grid.graph.positions_um.repeat(N_SCALES, axis=0))
+    if composition is not None:
+        with_composition(graph, tile=composition.repeat_interleave(N_SCALES, dim=0))
     relations = {NEIGHBOUR_EDGES: grid.neighbour_edges(), SCALE_EDGES: grid.scale_edges()}
     for kind, (edges, relation) in relations.items():
         graph[kind].edge_index = torch.from_numpy(edges)
@@ -41,12 +48,29 @@ def tile_graph(grid: TileGrid, features: torch.Tensor) -> HeteroData:
     return graph.to(features.device)
 
 
-def mean_feature(graph: HeteroData) -> torch.Tensor:
+def with_composition(graph: HeteroData, **compositions: Tensor) -> HeteroData:
+    """Add it to each kind of node. It stands beside `x`, which training disturbs and compresses."""
+    for kind, each in compositions.items():
+        graph[kind].composition = each.to(graph[kind].x)
+    return graph
+
+
+def node_inputs(nodes: Any, settings: CompositionSettings) -> Tensor:
+    return torch.hstack([nodes.x, nodes.composition]) if settings.composition else nodes.x
+
+
+def node_weights(nodes: Any, settings: CompositionSettings) -> Tensor:
+    """How much each superpixel or tile counts for in the region."""
+    weights = nodes.area_um2 if "area_um2" in nodes else torch.ones_like(nodes.x[:, 0]).float()
+    return weights * nuclear_share(nodes.composition) if settings.nuclear_weights else weights
+
+
+def mean_feature(graph: HeteroData, settings: CompositionSettings) -> Tensor:
     """Of a graph with dense features: the deepest map's mean over the tissue and the scales."""
-    if "tile" in graph.node_types:
-        return graph["tile"].x.float().mean(dim=0)
-    x, areas = graph["tissue"].x.float(), graph["tissue"].area_um2
-    return (areas @ x / areas.sum()).unflatten(0, (N_SCALES, -1)).mean(dim=0)
+    nodes = graph["tile" if "tile" in graph.node_types else "tissue"]
+    weights = node_weights(nodes, settings)
+    mean = weights @ nodes.x.float() / weights.sum()
+    return mean if "tile" in graph.node_types else mean.unflatten(0, (N_SCALES, -1)).mean(dim=0)
 
 
 def places_um(graph: HeteroData) -> Floats:

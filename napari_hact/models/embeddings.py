@@ -5,19 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.functional import normalize
 
 from napari_hact.backbone.encoder import Encoder, TunedEncoder
+from napari_hact.graphs.composition import has_tissue_head, tissue_logits
 from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, pool
 from napari_hact.images.grids import Mask
 from napari_hact.spec.encoders import DIAGNOSIS, ORGAN, Head
+from napari_hact.spec.preprocessing import TISSUE_CLASSES
 from napari_hact.spec.task import Task
 
 _TILE_UM = 64
 _FOCUS_TILES = 3
+_LESION_UM = 50
 _COMPONENTS = 160
 _PROTOTYPES = 1500
 
@@ -62,6 +66,28 @@ def tile_embeddings(tissue: Mask, pyramid: Pyramid, encoder: Encoder) -> Embeddi
         by_name = encoder.logits(_neighbourhood_means(grid, torch.stack(deep).mean(dim=0)))
         logits = {head: by_name[head.name].cpu() for head in encoder.heads}
     return Embeddings(torch.hstack([*deep, *shallow]).cpu(), logits)
+
+
+def lesion_map(
+    tissue: Mask, pyramid: Pyramid, encoder: Encoder, task: Task
+) -> NDArray[np.float32] | None:
+    """On a grid over the region, the dense head's probability of a severe class, if it has one."""
+    head = Head(name=DIAGNOSIS, classes=tuple(task.classes))
+    if not (
+        task.worst_part_decides and isinstance(encoder, TunedEncoder) and head in encoder.heads
+    ):
+        return None
+    grid = build_tile_grid(tissue, pyramid[0][0].size_um, _LESION_UM)
+    cells = grid.footprints(0)
+    features = torch.stack([pool(views, -1, cells) for views in pyramid[:2]]).mean(dim=0)
+    features = (features + 2 * _neighbourhood_means(grid, features)) / 3
+    is_severe = [name in task.severe for name in task.classes]
+    severe = encoder.logits(features)[DIAGNOSIS].softmax(dim=1)[:, is_severe].sum(dim=1).cpu()
+    if has_tissue_head(encoder):
+        # A window's features spill over onto its fat and glass.
+        is_solid = [name not in ("fat", "empty") for name in TISSUE_CLASSES]
+        severe *= tissue_logits(encoder, pyramid, cells).softmax(dim=1)[:, is_solid].sum(dim=1)
+    return np.append(np.float32(0), severe.numpy())[grid.labels]
 
 
 def _neighbourhood_means(grid: TileGrid, values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from napari_hact.graphs.tensors import ASSIGNMENT
 from napari_hact.models.evidence import Evidence, Explainer
-from napari_hact.models.network import GraphNetwork, aggregate
+from napari_hact.models.network import GraphNetwork, Output, aggregate
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.runtime.torch_libraries import HeteroData
 
@@ -40,8 +40,17 @@ def explain(
         )
 
 
-def _evidence(graph: HeteroData, cells: Tensor | None, tissue: Tensor | None) -> Evidence:
+def _evidence(
+    graph: HeteroData, output: Output, cells: Tensor | None, tissue: Tensor | None
+) -> Evidence:
     """Nuclei that the network does not read have none. Unread superpixels show their nuclei's."""
+    if tissue is not None and output.density is not None:
+        # A superpixel speaks as loudly as it has nuclei, so they share in what it says.
+        if cells is not None:
+            cell, superpixel = graph[ASSIGNMENT].edge_index
+            cells = _scaled(cells.index_add(0, cell, tissue[superpixel], alpha=2))
+        tissue = tissue * output.density
+        tissue = tissue / (tissue.max() + 1e-12)
     if cells is None:
         cells = graph["cell"].x.new_zeros(graph["cell"].num_nodes)
     if tissue is None:
@@ -53,7 +62,8 @@ def _evidence(graph: HeteroData, cells: Tensor | None, tissue: Tensor | None) ->
 def _class_activations(
     network: GraphNetwork, graph: HeteroData, weigh: Callable[[Tensor, Tensor], Tensor]
 ) -> dict[int, Evidence]:
-    logits, cell_layers, tissue_layers, _ = network(graph.clone().detach().requires_grad_("x"))
+    output: Output = network(graph.clone().detach().requires_grad_("x"))
+    logits, cell_layers, tissue_layers, *_ = output
     layers = [*cell_layers, *tissue_layers]
     # What raises every logit alike speaks for no class.
     scores = logits[0] - logits.mean()
@@ -67,7 +77,7 @@ def _class_activations(
         ]
         levels = maps[: len(cell_layers)], maps[len(cell_layers) :]
         evidence[index] = _evidence(
-            graph, *(torch.stack(each).mean(dim=0) if each else None for each in levels)
+            graph, output, *(torch.stack(each).mean(dim=0) if each else None for each in levels)
         )
     return evidence
 
@@ -121,4 +131,4 @@ def _node_masks(
     # If the class holds to the end, every mask is faint, but some are far fainter than others.
     levels = zip(kept.split(counts), (output.cell_layers, output.tissue_layers), strict=True)
     masks = (_scaled(each) if is_read else None for each, is_read in levels)
-    return {int(label): _evidence(graph, *masks)}
+    return {int(label): _evidence(graph, output, *masks)}

@@ -6,12 +6,20 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from napari_hact.graphs.composition import N_COMPOSITION, nuclear_share
 from napari_hact.graphs.features import node_widths
-from napari_hact.graphs.tensors import ASSIGNMENT, CELL_EDGES, TISSUE_EDGES
+from napari_hact.graphs.tensors import (
+    ASSIGNMENT,
+    CELL_EDGES,
+    TISSUE_EDGES,
+    node_inputs,
+    node_weights,
+)
 from napari_hact.models.network import Output, aggregate
 from napari_hact.runtime.device import without_onednn
 from napari_hact.runtime.torch_libraries import HeteroData, geometric_nn
 from napari_hact.spec.architectures import HactSettings, Norm
+from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 
 _SUPERPIXEL_UM2 = 500
 _TYPICAL_LOG_DEGREE = math.log(5)
@@ -117,6 +125,9 @@ class HactNet(nn.Module):
         super().__init__()
         self.settings, embedding = settings, 0
         cell_inputs, tissue_inputs = node_widths(settings.features, widths)
+        if settings.composition:
+            cell_inputs += len(NUCLEUS_TYPES)
+            tissue_inputs += N_COMPOSITION
         if "cell" in settings.node_types:
             self.cells = Stack(cell_inputs, settings.cell_width, settings)
             embedding = self.cells.width
@@ -134,19 +145,25 @@ class HactNet(nn.Module):
         settings, n_graphs = self.settings, getattr(graph, "num_graphs", 1)
         nodes: dict[str, Tensor] = {}
         layers: dict[str, list[Tensor]] = {"cell": [], "tissue": []}
-        readouts = []
+        readouts, density = [], None
         for kind in settings.node_types:
             stack, edges = (
                 (self.cells, CELL_EDGES) if kind == "cell" else (self.tissue, TISSUE_EDGES)
             )
-            x = graph[kind].x
+            x = node_inputs(graph[kind], settings)
             batch = graph[kind].get("batch", x.new_zeros(len(x), dtype=torch.long))
             if (settings.levels, kind) == ("hierarchy", "tissue"):
                 x = torch.hstack([self._assigned(nodes["cell"], graph), x])
             nodes[kind], layers[kind] = stack(x, graph[edges].edge_index, batch)
-            if (settings.levels, kind) != ("hierarchy", "cell"):
+            if kind == "tissue" and settings.nuclear_weights:
+                weights = node_weights(graph[kind], settings)[:, None]
+                total = aggregate(weights, batch, n_graphs)
+                readouts.append(aggregate(weights * nodes[kind], batch, n_graphs) / total)
+                density = nuclear_share(graph[kind].composition)
+            elif (settings.levels, kind) != ("hierarchy", "cell"):
                 readouts.append(aggregate(nodes[kind], batch, n_graphs, settings.readout))
-        return Output(self.head(torch.hstack(readouts)), layers["cell"], layers["tissue"])
+        logits = self.head(torch.hstack(readouts))
+        return Output(logits, layers["cell"], layers["tissue"], density=density)
 
     def _assigned(self, cells: Tensor, graph: HeteroData) -> Tensor:
         (cell, superpixel), tissue = graph[ASSIGNMENT].edge_index, graph["tissue"]

@@ -64,7 +64,7 @@ class Model:
             self,
             card=card.model_copy(update=changes),
             nuclei=shared_network(
-                blank_nuclei_network, (weights.settings,), weights.file, digest, self.device
+                blank_nuclei_network, (weights.settings, False), weights.file, digest, self.device
             ),
             loaded_as=self.loaded_as._replace(nuclei=where),
             nuclei_file=weights.file,
@@ -123,7 +123,7 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         card,
         folder,
         where,
-        nuclei=load("nuclei", blank_nuclei_network, settings.nuclei.hover),
+        nuclei=load("nuclei", blank_nuclei_network, *settings.nuclei.network),
         encoder=load("encoder", blank_encoder, settings.encoder),
         classifier=load("classifier", blank_classifier, card.architecture, *task),
         loaded_as=Origin(

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from napari_hact.graphs.composition import N_COMPOSITION
 from napari_hact.graphs.multiscale import N_SCALE_RELATIONS
-from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES
+from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES, node_inputs, node_weights
 from napari_hact.models.network import Output, aggregate
 from napari_hact.runtime.errors import TooLargeError
 from napari_hact.runtime.torch_libraries import HeteroData, geometric, geometric_nn
-from napari_hact.spec.architectures import BaselineSettings, MsRgcnSettings
+from napari_hact.spec.architectures import BaselineSettings, MsRgcnSettings, TileSettings
 from napari_hact.spec.encoders import N_SCALES
 
 _HIDDEN = 128
@@ -35,8 +36,9 @@ class AttentionPooled(nn.Module):
             nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, n_classes)
         )
 
-    def pooled(self, tiles: Tensor, batch: Tensor) -> Output:
-        attention = geometric.softmax(self.attention(tiles), batch)
+    def pooled(self, tiles: Tensor, graph: HeteroData, settings: TileSettings) -> Output:
+        batch, prior = graph_of_each_tile(graph), node_weights(graph["tile"], settings)[::N_SCALES]
+        attention = geometric.softmax(self.attention(tiles) + prior.log()[:, None], batch)
         logits = self.head(geometric_nn.global_add_pool(attention * tiles, batch))
         return Output(logits, attention=attention[:, 0])
 
@@ -63,7 +65,9 @@ class MsRgcn(AttentionPooled):
         super().__init__()
         self.settings, width = settings, settings.width
         beside, within = (1, 1) if settings.one_relation else (N_SCALES, N_SCALE_RELATIONS)
-        self.first = RelationalLayer(widths[-1], width, beside)
+        self.first = RelationalLayer(
+            widths[-1] + N_COMPOSITION * settings.composition, width, beside
+        )
         self.second = RelationalLayer(width, width, beside)
         if settings.crosses_scales:
             self.across_scales = RelationalLayer(width, width, within)
@@ -87,11 +91,11 @@ class MsRgcn(AttentionPooled):
         if settings.crosses_scales:
             x = self.across_scales_norm(self.across_scales(x, *scales), batch).relu()
         x = self.fourth_norm(beside(self.fourth, x), batch).relu()
-        return self.pooled(beside(self.fifth, x).reshape(len(tile_batch), -1), tile_batch)
+        return self.pooled(beside(self.fifth, x).reshape(len(tile_batch), -1), graph, settings)
 
     def _chosen_scales(self, graph: HeteroData) -> tuple[Tensor, _Edges, _Edges]:
         """The features, the neighbour edges and the scale edges that these settings use."""
-        settings, x = self.settings, graph["tile"].x
+        settings, x = self.settings, node_inputs(graph["tile"], self.settings)
         nodes = torch.arange(len(x), device=x.device)
         neighbours, scales = (
             (graph[kind].edge_index, graph[kind].edge_type)
@@ -140,12 +144,12 @@ def _both(first: _Edges, second: _Edges) -> _Edges:
 class AttentionMil(AttentionPooled):
     def __init__(self, settings: BaselineSettings, n_classes: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.scales = settings.scales
-        self.embed = nn.Sequential(nn.Linear(len(self.scales) * widths[-1], _HIDDEN), nn.ReLU())
+        self.settings = settings
+        self.embed = nn.Sequential(nn.Linear(_joined_width(settings, widths), _HIDDEN), nn.ReLU())
         self.add_head(_HIDDEN, n_classes)
 
     def forward(self, graph: HeteroData) -> Output:
-        return self.pooled(self.embed(_joined(graph, self.scales)), graph_of_each_tile(graph))
+        return self.pooled(self.embed(_joined(graph, self.settings)), graph, self.settings)
 
 
 class EncoderAlone(nn.Module):
@@ -153,14 +157,21 @@ class EncoderAlone(nn.Module):
 
     def __init__(self, settings: BaselineSettings, n_classes: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.scales, width = settings.scales, len(settings.scales) * widths[-1]
+        self.settings, width = settings, _joined_width(settings, widths)
         # Standardised features let one layer converge in as few steps as the other networks get.
         self.head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, n_classes))
 
     def forward(self, graph: HeteroData) -> Output:
-        mean = geometric_nn.global_mean_pool(_joined(graph, self.scales), graph_of_each_tile(graph))
-        return Output(self.head(mean))
+        batch, weights = graph_of_each_tile(graph), node_weights(graph["tile"], self.settings)
+        weights = weights[::N_SCALES, None]
+        sums = geometric_nn.global_add_pool(weights * _joined(graph, self.settings), batch)
+        return Output(self.head(sums / geometric_nn.global_add_pool(weights, batch)))
 
 
-def _joined(graph: HeteroData, scales: Sequence[int]) -> Tensor:
-    return graph["tile"].x.unflatten(0, (-1, N_SCALES))[:, list(scales)].flatten(1)
+def _joined(graph: HeteroData, settings: TileSettings) -> Tensor:
+    by_scale = node_inputs(graph["tile"], settings).unflatten(0, (-1, N_SCALES))
+    return by_scale[:, list(settings.scales)].flatten(1)
+
+
+def _joined_width(settings: TileSettings, widths: Sequence[int]) -> int:
+    return len(settings.scales) * (widths[-1] + N_COMPOSITION * settings.composition)

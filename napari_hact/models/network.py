@@ -19,6 +19,8 @@ class Output(NamedTuple):
     tissue_layers: Sequence[Tensor] = ()
     attention: Tensor | None = None
     """For each tile; it sums to one over a graph."""
+    density: Tensor | None = None
+    """For each superpixel, its weight in the readout for each unit of its area, if that varies."""
 
 
 def aggregate(values: Tensor, owners: Tensor, count: int, how: str = "sum") -> Tensor:
@@ -54,6 +56,7 @@ class Tree(nn.Module):
             [layer for output in outputs for layer in output.cell_layers],
             [layer for output in outputs for layer in output.tissue_layers],
             torch.stack(attention).mean(dim=0) if attention else None,
+            outputs[0].density,
         )
 
     def asking(self, index: int) -> nn.Module:

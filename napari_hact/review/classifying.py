@@ -1,11 +1,13 @@
 """Classifying one region of a review, with its corrections and a second opinion."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
+from napari_hact.analysis.maps import Maps
 from napari_hact.analysis.pipeline import analyse, is_streamed
-from napari_hact.analysis.result import Analysis, Maps
+from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.entities.concepts import texture_measures
@@ -13,7 +15,7 @@ from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.model import Model
-from napari_hact.review.marks import MAP_OF
+from napari_hact.review.marks import MAP_OF, with_retypings
 from napari_hact.review.result import Opinion, Result
 from napari_hact.review.review import Roi
 from napari_hact.review.stored_maps import pack_maps, pack_place, preview_mpp
@@ -36,12 +38,14 @@ def results(
     started, models = time.perf_counter(), iter(models)
     model = next(models)
     stages: Stages | None = None
+    own: Collection[str] = ()
     if is_streamed(extent, model):
         first = analyse_streamed(extent, model, progress)
         place = extent.glance(preview_mpp(extent.size_um))
     else:
         place = extent.read(model.card.preprocessing.stain.mpp)
         stages = _corrected(stages_for(place).using(model), roi)
+        own, stages = stages.given, _typed(stages, roi)
         first = analyse(stages, model, explainer=explainer, progress=progress)
     opinion, made = _opinion(first, Maps(place))
     result = Result(
@@ -50,15 +54,22 @@ def results(
         place=pack_place(place),
         opinions=(opinion,),
         explainer=explainer,
-        own_labels=tuple(kind for kind, name in MAP_OF.items() if stages and name in stages.given),
+        own_labels=tuple(kind for kind, name in MAP_OF.items() if name in own),
         seconds=time.perf_counter() - started,
         device=model.device.type.upper(),
+        measurements=first.measurements,
     )
     yield result, (maps := result.extended(Maps(place), opinion, made))
     if stages and first.answer.prediction and (other := next(models, None)):
         second = analyse(stages, other, explainer=explainer, progress=part(progress, 1.0, 1.0))
         opinion, made = _opinion(second, maps)
-        result = result.model_copy(update={"opinions": (*result.opinions, opinion)})
+        # Tissue classes come from HACT-Net, which may be the second to answer.
+        more = {k: v for k, v in second.measurements.items() if not k.startswith("lesion")}
+        changes = {
+            "opinions": (*result.opinions, opinion),
+            "measurements": more | first.measurements,
+        }
+        result = result.model_copy(update=changes)
         yield result, result.extended(maps, opinion, made)
 
 
@@ -70,11 +81,22 @@ def _corrected(stages: Stages, roi: Roi) -> Stages:
     return stages.giving(**painted)
 
 
+def _typed(stages: Stages, roi: Roi) -> Stages:
+    """Painted nuclei take their types from the automatic ones, unless the reviewer gave one."""
+    if "nuclei" in stages.given and stages.settings.nuclei.typed:
+        stages = stages.giving(
+            nuclei=stages.nuclei().typed_like(replace(stages, given={}).nuclei())
+        )
+    if roi.retypings:
+        stages = stages.giving(nuclei=with_retypings(stages.nuclei(), stages.region, roi.retypings))
+    return stages
+
+
 def _opinion(analysis: Analysis, earlier: Maps) -> tuple[Opinion, dict[str, Any]]:
     """Also return the maps that it adds to the `earlier` ones."""
     maps, made = analysis.maps, analysis.maps.made
     if earlier.normalised:
-        made.pop("normalised", None)
+        made = {name: each for name, each in made.items() if name not in ("normalised", "lesion")}
         # Other nuclei replace the first ones only if a cell graph was built on them.
         if maps.nuclei is earlier.nuclei or maps.hierarchy is None:
             made.pop("nuclei", None)

@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 from skimage.measure import label
 
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.images.grids import Labels
+from napari_hact.images.grids import Labels, pixel_size
 from napari_hact.images.limits import MAX_VERTICES
 from napari_hact.images.outlines import ellipse, mended, polygon
 from napari_hact.images.region import Region
@@ -60,6 +60,21 @@ def strokes_of(outline: BaseGeometry) -> tuple[Stroke, ...]:
         for part in sorted(parts, key=lambda each: -each.envelope.area)
         for number, ring in enumerate(shapely.get_rings(part))
     )
+
+
+class Retyping(Settings):
+    """The reviewer's own type for the nucleus at a point."""
+
+    x: float
+    y: float
+    """In pixels of the slide."""
+    type: Literal["epithelial", "lymphocyte", "stromal"]
+
+
+def with_retypings(nuclei: Segmentation, region: Region, marks: Sequence[Retyping]) -> Segmentation:
+    pixels = np.array([(each.y, each.x) for each in marks]).reshape(-1, 2) - region.origin
+    points_um = pixels * pixel_size(region.size_um, region.shape)
+    return nuclei.retyped(points_um, [each.type for each in marks])
 
 
 class Correction(Settings):

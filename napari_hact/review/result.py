@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.images.picture import PixelSize
 from napari_hact.models.evidence import Explainer
 from napari_hact.review.marks import Correctable
@@ -62,6 +62,8 @@ class Result(Settings):
     own_labels: tuple[Correctable, ...]
     seconds: float
     device: str
+    measurements: dict[str, float] = Field(default_factory=dict)
+    """By their names in `MEASURES`. Reviews before format 3 have none."""
 
     @property
     def second(self) -> Opinion | None:
@@ -77,9 +79,10 @@ class Result(Settings):
         return maps
 
     def extended(self, earlier: Maps, opinion: Opinion, made: dict[str, Any]) -> Maps:
-        """With the maps that one opinion made. Evidence means nothing in unfamiliar tissue."""
-        if "evidence" in made and not (opinion.is_meaningful and self.opinions[0].is_meaningful):
-            made = made | {"evidence": {}}
+        """With the maps that one opinion made. In unfamiliar tissue none may speak of a class."""
+        if not (opinion.is_meaningful and self.opinions[0].is_meaningful):
+            blanks: dict[str, Any] = {"evidence": {}, "lesion": None}
+            made = {name: blanks.get(name, each) for name, each in made.items()}
         return earlier.extended(**made)
 
     def shown_unasked(self, opinion: Opinion, maps: Maps) -> list[str]:

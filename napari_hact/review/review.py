@@ -12,7 +12,14 @@ from napari_hact.images.grids import RGB
 from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.picture import Picture
 from napari_hact.review.colouring import NO_CLASS, colour_of
-from napari_hact.review.marks import Correctable, Correction, Stroke, outline_of, strokes_of
+from napari_hact.review.marks import (
+    Correctable,
+    Correction,
+    Retyping,
+    Stroke,
+    outline_of,
+    strokes_of,
+)
 from napari_hact.review.packing import Packed, as_jpeg, from_jpeg, intact, pack, unpack
 from napari_hact.review.result import Result
 from napari_hact.review.scan import Scan
@@ -20,7 +27,7 @@ from napari_hact.runtime.errors import InputError
 from napari_hact.spec.answer import ModelNote
 from napari_hact.spec.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_REGIONS = 500
 
 _Length = Annotated[int, Field(gt=0, lt=MAX_COORDINATE)]
@@ -36,6 +43,7 @@ class Roi(Settings):
     revision: int = 0
     """It rises with each change to the outline or the corrections."""
     corrections: dict[Correctable, Correction] = Field(default_factory=dict)
+    retypings: tuple[Retyping, ...] = Field(default=(), max_length=100_000)
     result: Result | None = None
     diagnosis: str = ""
     comment: str = ""
@@ -70,7 +78,7 @@ class Slide(Settings):
 
 
 class Review(Settings):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     slide: Slide
     pixel_size: tuple[PositiveFloat, PositiveFloat] | None = None
     is_pixel_size_typed: bool = False

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.entities.concepts import TEXTURE
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.multiscale import TileGrid
@@ -18,6 +18,7 @@ from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
 from napari_hact.review.packing import Arrays, Packed, as_jpeg, from_jpeg, intact, pack, unpack
+from napari_hact.spec.preprocessing import TISSUE_CLASSES
 
 _PREVIEW_SIDE = 2400
 _PREVIEW_MPP = 0.7
@@ -50,6 +51,17 @@ def _segmentation(key: str) -> _Form:
 
 def _read_normalised(arrays: Arrays, maps: Maps) -> Region:
     return replace(maps.region, pixels=from_jpeg(arrays["normalised"]), source_shape=None)
+
+
+def _write_classes(classes: Types) -> Arrays:
+    return {"classes": classes.names, "class_confidence": classes.confidence}
+
+
+def _read_classes(arrays: Arrays, maps: Maps) -> Types:
+    names = _checked(arrays, "classes", "U", _size(maps.superpixels))
+    if not np.isin(names, TISSUE_CLASSES).all():
+        raise ValueError("a tissue class is unknown")
+    return Types(names, _checked(arrays, "class_confidence", "f", len(names)))
 
 
 def _write_hierarchy(graphs: LinkedGraphs) -> Arrays:
@@ -101,7 +113,13 @@ _FORMS = {
         lambda texture: {"texture": texture},
         lambda arrays, maps: _checked(arrays, "texture", "f", _size(maps.nuclei), len(TEXTURE)),
     ),
+    "lesion": _Form(
+        "lesion",
+        lambda lesion: {"lesion": lesion},
+        lambda arrays, _: _checked(arrays, "lesion", "f", None, None, within=(0, 1.001)),
+    ),
     "superpixels": _segmentation("regions"),
+    "tissue_classes": _Form("classes", _write_classes, _read_classes),
     "hierarchy": _Form("regions", _write_hierarchy, _read_hierarchy),
     "evidence": _Form("regions", _write_evidence, _read_evidence),
     "tiles": _Form("attention", _write_tiles, _read_tiles),

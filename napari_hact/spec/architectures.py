@@ -20,7 +20,20 @@ _TITLES = {
 }
 
 
-class HactSettings(Settings):
+class CompositionSettings(Settings):
+    """What a network makes of nucleus types and tissue classes."""
+
+    composition: bool = False
+    """Whether they are features of the nodes."""
+    nuclear_weights: bool = False
+    """Whether tissue counts by its nuclear area, so that fat and glass hardly count."""
+
+    @property
+    def needs_composition(self) -> bool:
+        return self.composition or self.nuclear_weights
+
+
+class HactSettings(CompositionSettings):
     kind: Literal["hact"] = "hact"
     cell_width: int = Field(default=32, ge=2, le=1024, multiple_of=2)
     tissue_width: int = Field(default=64, ge=2, le=1024, multiple_of=2)
@@ -49,10 +62,10 @@ class HactSettings(Settings):
     @property
     def graph_key(self) -> tuple[Hashable, ...]:
         """Architectures with the same key read the same graph."""
-        return (self.features,)
+        return self.features, self.needs_composition
 
 
-class TileSettings(Settings):
+class TileSettings(CompositionSettings):
     kind: str
     tile_um: float = Field(default=64, ge=16, le=1024)
     features: TileFeatures = "dense"
@@ -73,7 +86,7 @@ class TileSettings(Settings):
 
     @property
     def graph_key(self) -> tuple[Hashable, ...]:
-        return self.features, self.tile_um, self.keeps_glass
+        return self.features, self.needs_composition, self.tile_um, self.keeps_glass
 
 
 class MsRgcnSettings(TileSettings):

@@ -9,8 +9,9 @@ from napari_hact.spec.settings import Settings
 N_SCALES = 3
 """How many magnifications an encoder runs at."""
 
-DIAGNOSIS, ORGAN = "diagnosis", "organ"
-"""The heads that an answer is checked with."""
+DIAGNOSIS, ORGAN, TISSUE = "diagnosis", "organ", "tissue"
+"""The heads that an analysis reads."""
+
 # With neither a slash, a dot nor a colon, a card can name no file and no address.
 _Word = Annotated[str, Field(pattern="^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 _Number = (

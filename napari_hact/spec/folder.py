@@ -98,5 +98,7 @@ def second_opinion(name: str, card: ModelCard) -> str | None:
 
 def _is_standard(card: ModelCard) -> bool:
     """A researcher's variant may be weaker or take minutes, so it never joins in unasked."""
-    is_usual = card.architecture in (HactSettings(), MsRgcnSettings())
+    free = {"composition", "nuclear_weights", "tile_um"}
+    usual = [each.model_dump(exclude=free) for each in (HactSettings(), MsRgcnSettings())]
+    is_usual = card.architecture.model_dump(exclude=free) in usual
     return is_usual and card.preprocessing.nuclei.hover is None

@@ -11,6 +11,9 @@ from napari_hact.spec.settings import Settings
 
 Method = Literal["macenko", "vahadane", "none"]
 HOVER_MPP = 0.25
+NUCLEUS_TYPES = "epithelial", "lymphocyte", "stromal"
+TISSUE_CLASSES = "epithelium", "lymphocytes", "stroma", "fat", "empty"
+"""The first three are those of `NUCLEUS_TYPES`."""
 Colour = tuple[float, float, float]
 
 
@@ -45,6 +48,13 @@ class NucleiSettings(Settings):
     threshold: float = Field(default=0.5, ge=0.05, le=0.95)
     hover: HoverSettings | None = None
     """The form of the full HoVer-Net, if that stands in for the small network."""
+    typed: bool = False
+    """Whether the small network also gives each nucleus one of `NUCLEUS_TYPES`."""
+
+    @property
+    def network(self) -> tuple[HoverSettings | None, bool]:
+        """What decides the network's form."""
+        return self.hover, self.typed and self.hover is None
 
 
 class SuperpixelSettings(Settings):
@@ -54,6 +64,8 @@ class SuperpixelSettings(Settings):
     """Neighbours merge while their colour distance is under this."""
     max_area_um2: float = Field(default=6000.0, ge=0, le=1e7)
     """Merging stops here, so that a sheet of tumour weighs more than one small duct."""
+    type_weights: tuple[float, float, float] = (20, 10, 0)
+    """How far the share of each type of nucleus raises the logit of its tissue class."""
 
 
 class CellGraphSettings(Settings):

@@ -23,11 +23,11 @@ from napari_hact.training.features.preparation import Segmenter, segmenter_of
 from napari_hact.training.features.pretrained import Fetch, fetch_encoder, with_encoder_terms
 from napari_hact.training.features.replay import load_replay_buffer
 from napari_hact.training.options import IMAGENET, TrainingOptions
-from napari_hact.training.variants import PAPER, PRETRAINED, VARIANTS, Changes
+from napari_hact.training.variants import PAPER, PRETRAINED, TYPED, VARIANTS, Changes
 
 _ENCODER = "encoder."
 _PER_SCALE = "encoder.per_scale"
-_FROM_THE_WEIGHTS = "nuclei.hover", "encoder.kind", "encoder.heads", "kind"
+_FROM_THE_WEIGHTS = "nuclei.hover", "nuclei.typed", "encoder.kind", "encoder.heads", "kind"
 
 
 class _ModelSettings(Settings):
@@ -129,7 +129,8 @@ def configure(
     if fixed := [key for key in options.settings if key.startswith(_FROM_THE_WEIGHTS)]:
         raise InputError(f"{fixed[0]} cannot be set. It follows from arch, encoder and nuclei.")
 
-    changes = {} if options.arch else base.card.architecture.model_dump()
+    usual = TYPED[kind] if base.card.preprocessing.nuclei.typed else {}
+    changes = dict(usual) if options.arch else base.card.architecture.model_dump()
     changes |= profile.changes if profile else PRETRAINED if source else {}
     changes |= variant | options.settings
     if changes.get("features") == "hand-crafted":

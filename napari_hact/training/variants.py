@@ -23,6 +23,11 @@ def _baseline(title: str, **changes: object) -> Variant:
     return Variant(title, {"kind": "baseline", **changes})
 
 
+_UNTYPED: Changes = {"composition": False, "nuclear_weights": False}
+_TYPED: Changes = {"composition": True, "nuclear_weights": True}
+TYPED = {"hact": _TYPED} | dict.fromkeys(("ms-rgcn", "baseline"), _TYPED | {"tile_um": 40})
+"""What each architecture starts from, if the nuclei network gives types."""
+
 STANDARD = "hact", "ms-rgcn"
 VARIANTS = {
     "hact": _hact("HACT-Net"),
@@ -32,8 +37,10 @@ VARIANTS = {
     "hact-gin": _hact("HACT-Net, GIN", layer="gin"),
     "hact-jk-concat": _hact("HACT-Net, concatenating JK", jumping="concat"),
     "hact-jk-none": _hact("HACT-Net, no JK", jumping="none"),
-    "hact-hand-crafted": _hact("HACT-Net, hand-crafted features", features="hand-crafted"),
-    "hact-position": _hact("HACT-Net, position only", features="position"),
+    "hact-hand-crafted": _hact(
+        "HACT-Net, hand-crafted features", features="hand-crafted", **_UNTYPED
+    ),
+    "hact-position": _hact("HACT-Net, position only", features="position", **_UNTYPED),
     "ms-rgcn": _ms_rgcn("MS-RGCN"),
     "ms-rgcn-fine": _ms_rgcn("MS-RGCN, finest scale alone", scales=[0]),
     "ms-rgcn-middle": _ms_rgcn("MS-RGCN, middle scale alone", scales=[1]),
@@ -60,7 +67,7 @@ class Profile(NamedTuple):
 
 RESNET_34 = "resnet34.tv_in1k"
 
-_HACT_PAPER: Changes = {
+_HACT_PAPER: Changes = _UNTYPED | {
     "features": "crops",
     "cell_width": 64,
     "norm": "graph-batch",
@@ -72,7 +79,7 @@ _HACT_PAPER: Changes = {
     # The crops need no maps, so these serve only to find out-of-distribution tissue.
     "features.scales": [{"mpp": mpp, "views": 1} for mpp in (1.2, 2, 3.2)],
 }
-_TILES_PAPER: Changes = {
+_TILES_PAPER: Changes = _UNTYPED | {
     "features": "crops",
     "tile_um": 256 * 0.43,
     "keeps_glass": True,

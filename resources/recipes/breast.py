@@ -9,7 +9,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from common import arguments
-from figures import cross_judged, print_encoder_alone, print_faithfulness, print_figures, scores
+from figures import (
+    cross_judged,
+    print_encoder_alone,
+    print_faithfulness,
+    print_figures,
+    print_placement,
+    scores,
+)
 from networks import ARCHITECTURES, uncalibrated_model
 from records import records
 from runs import RUNS
@@ -55,3 +62,4 @@ if __name__ == "__main__":
     found = {name: bundle(chosen, name) for name in ARCHITECTURES}
     print_encoder_alone(found["breast-hact"])
     print_faithfulness(found["breast-hact"])
+    print_placement(found["breast-hact"])

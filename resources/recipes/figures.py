@@ -6,15 +6,18 @@ from pathlib import Path
 from zlib import crc32
 
 import numpy as np
+import shapely
 from records import Record, logits_without_a_fifth
 from scipy.special import softmax
 from thresholds import Tried, fit_trust, is_decided, is_right
 from trials import BACH, LABORATORY, PATIENTS, SAME_TISSUE, Trial
 
 from napari_hact.graphs.tensors import mean_feature
+from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import ModelCard, Score
+from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 from napari_hact.training.datasets.cases import Case
 from napari_hact.training.evaluation.report import card_scores
 from napari_hact.training.evaluation.results import Evaluation, Outcome
@@ -83,7 +86,8 @@ def print_encoder_alone(runs: Sequence[tuple[Model, list[Record]]]) -> None:
     judged = []
     for model, records in runs:
         for record in (each for each in records if each.trial.kind in _MEASURED_ON):
-            logits = model.encoder.logits(mean_feature(record.graphs["ms-rgcn"]))["diagnosis"]
+            mean = mean_feature(record.graphs["hact"], model.card.architecture)
+            logits = model.encoder.logits(mean)["diagnosis"]
             named = dict(zip(model.card.classes, logits.softmax(dim=0).tolist(), strict=True))
             judged.append(
                 (
@@ -106,6 +110,31 @@ def print_faithfulness(runs: Sequence[tuple[Model, list[Record]]]) -> None:
     for removed, drop in drops.items():
         margin = 1.96 * np.std(drop) / len(drop) ** 0.5
         print(f"{removed}: without its top fifth, p falls by {np.mean(drop):.3f} ± {margin:.3f}")
+
+
+def print_placement(runs: Sequence[tuple[Model, list[Record]]]) -> None:
+    """Whether the evidence lies on nuclei, and the lesion map on a pasted focus."""
+    ratios, hits = [], []
+    for model, records in runs:
+        for record in records:
+            if (focus := record.trial.focus_um) is not None:
+                peak = np.unravel_index(record.lesion.argmax(), record.lesion.shape)
+                y, x = np.add(peak, 0.5) * record.size_um / record.lesion.shape
+                hits.append(shapely.contains_xy(focus, x, y))
+            if record.trial.kind == BACH and record.trial.label in model.card.severe:
+                graph, label = record.graphs["hact"], int(record.prediction(model).logits.argmax())
+                heat = explain(model.classifier.network, graph, "gradcam")[label].regions
+                areas = graph["tissue"].area_um2.numpy()
+                shares = graph["tissue"].composition[:, : len(NUCLEUS_TYPES)].sum(dim=1).numpy()
+                order = np.argsort(-heat)
+                top = order[areas[order].cumsum() <= areas.sum() / 5]
+                ratios.append(
+                    np.average(shares[top], weights=areas[top]) / np.average(shares, weights=areas)
+                )
+    print(
+        f"Nuclear share of the top fifth, on {len(ratios)} carcinomas: {np.mean(ratios):.2f} times"
+    )
+    print(f"The lesion map's peak is in {sum(hits)} of {len(hits)} foci")
 
 
 def _evaluation(card: ModelCard, judged: Sequence[Judged], kind: str) -> Evaluation:

@@ -20,7 +20,7 @@ from napari_hact.spec.architectures import BaselineSettings
 from napari_hact.spec.card import ModelCard
 from napari_hact.spec.encoders import VitSettings
 from napari_hact.spec.folder import CARD, write_card
-from napari_hact.spec.preprocessing import FeatureSettings, Preprocessing, Scale
+from napari_hact.spec.preprocessing import FeatureSettings, NucleiSettings, Preprocessing, Scale
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.features.preparation import Prepared, Segmenter, prepare
 from napari_hact.training.fit.calibration import unvalidated
@@ -31,6 +31,7 @@ from napari_hact.training.splits.provenance import Provenance
 TASK = PRESETS["bach"]
 ARCHITECTURES = {"breast-hact": "hact", "breast-ms-rgcn": "ms-rgcn"}
 SETTINGS = Preprocessing(
+    nuclei=NucleiSettings(typed=True),
     encoder=VitSettings(heads=HEADS),
     features=FeatureSettings(
         scales=(Scale(mpp=1.2, views=1), Scale(mpp=2, views=2), Scale(mpp=3.2, views=2)),

@@ -21,6 +21,7 @@ from napari_hact.models.quality import Quality
 from napari_hact.runtime.errors import RefusedError
 from napari_hact.spec.architectures import HactSettings, MsRgcnSettings
 from napari_hact.training.cache import cached
+from napari_hact.training.variants import TYPED
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Record:
     graphs: dict[str, HeteroData]
     embeddings: Embeddings
     quality: Quality
+    lesion: np.ndarray
+    size_um: tuple[float, float]
 
     def prediction(self, model: Model) -> Prediction:
         graph = self.graphs[model.card.architecture.kind]
@@ -76,8 +79,7 @@ def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str
 @torch.no_grad()
 def _record(trial: Trial, stages: Stages, model: Model) -> Record:
     (stages := stages.using(model)).require_tissue()
-    graphs = {
-        each.kind: replace(stages, architecture=each).graph()
-        for each in (HactSettings(), MsRgcnSettings())
-    }
-    return Record(trial, graphs, stages.embeddings(), stages.quality())
+    both = HactSettings(**TYPED["hact"]), MsRgcnSettings(**TYPED["ms-rgcn"])
+    graphs = {each.kind: replace(stages, architecture=each).graph() for each in both}
+    lesion, size_um = stages.lesion(model.card.task), stages.region.size_um
+    return Record(trial, graphs, stages.embeddings(), stages.quality(), lesion, size_um)

@@ -35,6 +35,8 @@ class Trial(NamedTuple):
     patient: str
     label: str
     """Empty if it is not known, or is not one of the model's."""
+    focus_um: shapely.Polygon | None = None
+    """The outline of a pasted focus."""
 
 
 Trials = Iterator[tuple[Trial, Region]]
@@ -59,11 +61,11 @@ def _changed(cases: list) -> Trials:
     def drawn(label: str) -> np.ndarray:
         return read_picture(rng.choice([case.path for case in cases if case.label == label])).pixels
 
-    def changes(index: int, image: np.ndarray, label: str) -> Iterator[tuple[str, Region]]:
+    def changes(index: int, image: np.ndarray, label: str) -> Iterator[tuple]:
         for kind, area in OUTLINES.items():
             yield kind, Picture(image).region(_MPP, _outline(image, area, rng))
         for _ in range(2 if label == "Invasive" else 0):
-            yield FOCUS, _with_focus(drawn("Benign"), image, rng)
+            yield FOCUS, *_with_focus(drawn("Benign"), image, rng)
         if index % 4 == 0:
             yield SAME_TISSUE, _same_tissue(index // 4 % 4, image, rng)
         if index % 8 == 1:
@@ -77,8 +79,8 @@ def _changed(cases: list) -> Trials:
             yield "70% blurred by 2 µm", Picture(middle).region(_MPP)
 
     for index, case in enumerate(cases):
-        for kind, region in changes(index, read_picture(case.path).pixels, case.label):
-            yield Trial(kind, case.name, case.patient, case.label), region
+        for kind, region, *focus in changes(index, read_picture(case.path).pixels, case.label):
+            yield Trial(kind, case.name, case.patient, case.label, *focus), region
 
 
 def _other_sources(data: Path, more: Path, run: Run) -> Trials:
@@ -111,13 +113,13 @@ def _other_sources(data: Path, more: Path, run: Run) -> Trials:
                     yield Trial(OTHER_ORGAN, name, name, ""), Picture(window).region(mpp)
 
 
-def _with_focus(host: np.ndarray, donor: np.ndarray, rng) -> Region:
-    """The centre of `donor`, anywhere in `host`."""
+def _with_focus(host: np.ndarray, donor: np.ndarray, rng) -> tuple[Region, shapely.Polygon]:
+    """The centre of `donor`, anywhere in `host`, and its outline there."""
     focus = Picture(donor).region(_MPP, _outline(donor, _FOCUS_MM2, rng))
     (height, width), inside = focus.shape, focus.inside(focus.shape)
     top, left = rng.integers(np.subtract(host.shape[:2], focus.shape))
     host[top : top + height, left : left + width][inside] = focus.pixels[inside]
-    return Picture(host).region(_MPP)
+    return Picture(host).region(_MPP), affinity.translate(focus.outline, left * _MPP, top * _MPP)
 
 
 def _outline(image: np.ndarray, area_mm2: float, rng) -> shapely.Polygon:

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial.distance import cdist
 
 from napari_hact.images.grids import Floats, Indices, Labels, Mask
 from napari_hact.images.labels import overlaps, pixel_counts, renumbered
@@ -138,3 +141,9 @@ def calibration_error(confidence: Floats, correct: Mask, bins: int = 5) -> float
     """The mean gap between confidence and accuracy, over bins that hold equally many cases."""
     groups = np.array_split(np.argsort(confidence), bins)
     return float(sum(abs((confidence - correct)[group].sum()) for group in groups) / len(correct))
+
+
+def matched_points(truth_um: Floats, found_um: Floats, within_um: float = 3.0) -> int:
+    """How many points can be paired, each with one other, within the distance."""
+    is_close = csr_array(cdist(truth_um, found_um) <= within_um)
+    return int((maximum_bipartite_matching(is_close) >= 0).sum())

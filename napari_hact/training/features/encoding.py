@@ -101,6 +101,9 @@ class Encoding:
             found, rng = host.segmented(), _rng(item, 0)
             image, centre = _with_focus(found.image, item.segmented().image, rng)
             augmented = replace(self, with_embeddings=False)._augmented(item, found, image, rng)
+            # The nuclei are the host's, so their share must not decide whether the focus counts.
+            for nodes in augmented.graph.node_stores if self.architecture.needs_composition else ():
+                nodes.composition[:] = nodes.composition.mean(dim=0)
             return augmented._replace(focus_um=centre)
 
         return self._cached(item, host.key, make)
@@ -113,7 +116,7 @@ class Encoding:
             return None
 
         def logits(graph: HeteroData) -> Tensor:
-            features = mean_feature(graph).to(device_of(encoder))
+            features = mean_feature(graph, self.architecture).to(device_of(encoder))
             return encoder.logits(features)[DIAGNOSIS].cpu()
 
         return logits

@@ -1,7 +1,7 @@
 """Segmenting each case once. The structure serves every encoder, augmentation and fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.backbone.building import NucleiNetwork, blank_nuclei_network
-from napari_hact.entities.segmentation import Segmentation
+from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.grids import Mask, resize_nearest
 from napari_hact.images.region import Region
@@ -37,12 +37,14 @@ class Segmented(NamedTuple):
     hierarchy: Hierarchy
     quality: Quality
     labels: Packed
+    types: Types | None
     signature: Signature
 
     def given(self) -> dict[str, Any]:
         """The results of these stages, by their names."""
         labels = unpack(self.labels)
         found = {name: Segmentation(each, self.image.size_um) for name, each in labels.items()}
+        found["nuclei"] = replace(found["nuclei"], types=self.types)
         return found | {"tissue": self.tissue, "hierarchy": self.hierarchy}
 
 
@@ -63,7 +65,7 @@ class Segmenter:
 
     @property
     def network(self) -> NucleiNetwork:
-        shape, device = (self.settings.nuclei.hover,), choose_device(self.device)
+        shape, device = self.settings.nuclei.network, choose_device(self.device)
         return shared_network(blank_nuclei_network, shape, self.file, self.sha256, device)
 
     def stages(self, case: Case) -> Stages:
@@ -188,6 +190,7 @@ def _segmented(case: Case, segmenter: Segmenter, key: tuple[object, ...]) -> Cac
             stages.hierarchy(),
             stages.quality(),
             pack({"nuclei": stages.nuclei().labels, "superpixels": stages.superpixels().labels}),
+            stages.nuclei().types,
             signature_of(normalised, stages.tissue()),
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from napari.utils.colormaps.standardize_color import transform_color
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Graph, LinkedGraphs

@@ -12,7 +12,7 @@ from napari.layers import Image, Labels, Layer, Points, Vectors
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.viewer.layers.drawing import EVIDENCE, TOGGLES, Drawing, Toggle
 from napari_hact.viewer.state.placement import (
     RANK,

@@ -9,7 +9,7 @@ from uuid import UUID
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.analysis.result import NO_MAPS, Maps
+from napari_hact.analysis.maps import NO_MAPS, Maps
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Labels
 from napari_hact.review.marks import MAP_OF, Correctable, Correction

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.progress import Progress
 from napari_hact.spec.preprocessing import Preprocessing

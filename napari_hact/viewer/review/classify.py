@@ -7,7 +7,7 @@ from uuid import UUID
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QProgressBar, QWidget
 
-from napari_hact.analysis.result import Maps
+from napari_hact.analysis.maps import Maps
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES
 from napari_hact.review.result import Opinion, Result
 from napari_hact.review.review import Roi

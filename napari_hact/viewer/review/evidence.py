@@ -6,7 +6,7 @@ from qtpy.QtCore import QSignalBlocker, QSize, Qt
 from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton, QWidget
 
-from napari_hact.analysis.result import PLACE_UM, PLACES
+from napari_hact.analysis.maps import PLACE_UM, PLACES
 from napari_hact.images.grids import RGB, Floats, pixel_size, resize
 from napari_hact.review.result import Opinion
 from napari_hact.viewer.layers.drawing import ATTENTION, TOGGLES, Toggle

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from napari_hact.analysis.result import NO_MAPS, Maps
+from napari_hact.analysis.maps import NO_MAPS, Maps
 from napari_hact.images.picture import Extent
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
