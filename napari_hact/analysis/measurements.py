@@ -43,7 +43,7 @@ _CELLS = {
 MEASURES = {
     "area_mm2": Measure("Area", "mm²"),
     "longest_diameter_mm": Measure("Longest diameter", "mm"),
-    **{f"{name}_share": Measure(name.capitalize(), "%") for name in TISSUE_CLASSES},
+    **{f"{name}_share": Measure(title, "%") for name, title in TISSUE_CLASSES.items()},
     **{f"n_{name}": Measure(title, "") for name, title in _CELLS.items()},
     **{f"{name}_per_mm2": Measure(title, "per mm²") for name, title in _CELLS.items()},
     "epithelial_cell_share": Measure("Epithelial share of the cells", "%"),

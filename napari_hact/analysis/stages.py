@@ -19,7 +19,13 @@ from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.entities.stain import normalise, sample_pixels
 from napari_hact.entities.superpixels import find_superpixels
-from napari_hact.entities.tissue import find_tissue, require_area, unchecked_tissue, without_ink
+from napari_hact.entities.tissue import (
+    find_clear,
+    find_tissue,
+    require_area,
+    unchecked_tissue,
+    without_ink,
+)
 from napari_hact.graphs.composition import (
     composition,
     has_tissue_head,
@@ -38,7 +44,8 @@ from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, build_pyramid
 from napari_hact.graphs.structure import Footprints, Hierarchy, build_hierarchy
 from napari_hact.graphs.tensors import hact_graph, tile_graph, with_composition
-from napari_hact.images.grids import RGB, Floats, Indices, Mask, resize_nearest
+from napari_hact.images.grids import RGB, Floats, Indices, Mask, resize_nearest, values_at
+from napari_hact.images.labels import group_means
 from napari_hact.images.region import Region
 from napari_hact.models.embeddings import Embeddings, lesion_map, tile_embeddings
 from napari_hact.models.model import Model
@@ -181,7 +188,8 @@ class Stages:
     @_stage
     def lesion(self, task: Task) -> Floats | None:
         assert self.encoder is not None
-        return self._reused(lesion_map, self.tissue(), self.pyramid(), self.encoder, task)
+        inputs = self.tissue(), self.nuclei(), self.pyramid(), self.encoder, task
+        return self._reused(lesion_map, *inputs)
 
     def quality(self) -> Quality:
         whole, softest = sharpness(self.normalised(), self.tissue())
@@ -215,7 +223,10 @@ class Stages:
         encoder, logits = self.encoder, None
         if has_tissue_head(encoder):
             logits = tissue_logits(encoder, self.pyramid(), footprints)
-        return composition(self.nuclei(), owners, areas_um2, logits, self.settings.regions)
+        clear = self._reused(find_clear, self.encoder_input(), self.tissue())
+        sampled = values_at(clear, self.region.size_um, footprints.points_um)[:, None]
+        shares = group_means(footprints.owners, sampled, footprints.count)[:, 0]
+        return composition(self.nuclei(), owners, areas_um2, logits, shares, self.settings.regions)
 
     def tile_features(self, progress: Progress = silent) -> Tensor:
         if self.architecture.features == "dense":

@@ -11,17 +11,23 @@ from torch.nn import functional
 from torch.nn.functional import normalize
 
 from napari_hact.backbone.encoder import Encoder, TunedEncoder
-from napari_hact.graphs.composition import has_tissue_head, tissue_logits
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.composition import (
+    nuclear_shares,
+    tile_owners,
+)
 from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, pool
 from napari_hact.images.grids import Mask
 from napari_hact.spec.encoders import DIAGNOSIS, ORGAN, Head
-from napari_hact.spec.preprocessing import TISSUE_CLASSES
 from napari_hact.spec.task import Task
 
 _TILE_UM = 64
 _FOCUS_TILES = 3
 _LESION_UM = 50
+# Carcinoma is epithelial, but its single cells can pass for other types.
+_LESION_TYPES = 1, 0.2, 0.2
+_CELLULAR_SHARE = 0.06
 _COMPONENTS = 160
 _PROTOTYPES = 1500
 
@@ -69,7 +75,7 @@ def tile_embeddings(tissue: Mask, pyramid: Pyramid, encoder: Encoder) -> Embeddi
 
 
 def lesion_map(
-    tissue: Mask, pyramid: Pyramid, encoder: Encoder, task: Task
+    tissue: Mask, nuclei: Segmentation, pyramid: Pyramid, encoder: Encoder, task: Task
 ) -> NDArray[np.float32] | None:
     """On a grid over the region, the dense head's probability of a severe class, if it has one."""
     head = Head(name=DIAGNOSIS, classes=tuple(task.classes))
@@ -83,11 +89,11 @@ def lesion_map(
     features = (features + 2 * _neighbourhood_means(grid, features)) / 3
     is_severe = [name in task.severe for name in task.classes]
     severe = encoder.logits(features)[DIAGNOSIS].softmax(dim=1)[:, is_severe].sum(dim=1).cpu()
-    if has_tissue_head(encoder):
-        # A window's features spill over onto its fat and glass.
-        is_solid = [name not in ("fat", "empty") for name in TISSUE_CLASSES]
-        severe *= tissue_logits(encoder, pyramid, cells).softmax(dim=1)[:, is_solid].sum(dim=1)
-    return np.append(np.float32(0), severe.numpy())[grid.labels]
+    # The encoder sees a whole window at once, so its answer spills onto stroma, fat and glass.
+    areas_um2 = np.full(len(grid.graph), _LESION_UM**2)
+    shares = nuclear_shares(nuclei, tile_owners(nuclei, grid), areas_um2) @ _LESION_TYPES
+    lesion = severe.numpy() * np.tanh(shares / _CELLULAR_SHARE)
+    return np.append(0, lesion).astype(np.float32)[grid.labels]
 
 
 def _neighbourhood_means(grid: TileGrid, values: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ def _write_classes(classes: Types) -> Arrays:
 
 def _read_classes(arrays: Arrays, maps: Maps) -> Types:
     names = _checked(arrays, "classes", "U", _size(maps.superpixels))
-    if not np.isin(names, TISSUE_CLASSES).all():
+    if not np.isin(names, [*TISSUE_CLASSES]).all():
         raise ValueError("a tissue class is unknown")
     return Types(names, _checked(arrays, "class_confidence", "f", len(names)))
 

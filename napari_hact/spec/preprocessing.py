@@ -12,8 +12,13 @@ from napari_hact.spec.settings import Settings
 Method = Literal["macenko", "vahadane", "none"]
 HOVER_MPP = 0.25
 NUCLEUS_TYPES = "epithelial", "lymphocyte", "stromal"
-TISSUE_CLASSES = "epithelium", "lymphocytes", "stroma", "fat", "empty"
-"""The first three are those of `NUCLEUS_TYPES`."""
+TISSUE_CLASSES = {
+    "epithelium": "Epithelium",
+    "lymphocytes": "Lymphocytes",
+    "stroma": "Stroma",
+    "empty": "Fat or empty",
+}
+"""With their titles. The first three are the classes of `NUCLEUS_TYPES`."""
 Colour = tuple[float, float, float]
 
 
@@ -64,8 +69,10 @@ class SuperpixelSettings(Settings):
     """Neighbours merge while their colour distance is under this."""
     max_area_um2: float = Field(default=6000.0, ge=0, le=1e7)
     """Merging stops here, so that a sheet of tumour weighs more than one small duct."""
-    type_weights: tuple[float, float, float] = (20, 10, 0)
+    type_weights: tuple[float, float, float] = (10, 30, 40)
     """How far the share of each type of nucleus raises the logit of its tissue class."""
+    clear_weight: float = 30
+    """How far the share of clear pixels, less a half, raises the logit of `empty`."""
 
 
 class CellGraphSettings(Settings):

@@ -31,7 +31,7 @@ from napari_hact.training.splits.provenance import Provenance
 TASK = PRESETS["bach"]
 ARCHITECTURES = {"breast-hact": "hact", "breast-ms-rgcn": "ms-rgcn"}
 SETTINGS = Preprocessing(
-    nuclei=NucleiSettings(typed=True),
+    nuclei=NucleiSettings(threshold=0.45, typed=True),
     encoder=VitSettings(heads=HEADS),
     features=FeatureSettings(
         scales=(Scale(mpp=1.2, views=1), Scale(mpp=2, views=2), Scale(mpp=3.2, views=2)),

@@ -119,7 +119,7 @@ def _random_crop(tile: NucleiTile, rng: Generator) -> tuple[RGB, Floats, Floats]
     zoom = 2 * tile.mpp / NucleiNet.MPP * log_uniform(rng, 1.3 if tile.types is None else 1.15)
     view = random_view(rng, shape, size, zoom.item(), stretch=1.12)
 
-    def seen(values: NDArray[Any]) -> Floats:
+    def seen(values: NDArray[Any]) -> NDArray[Any]:
         return cv2.warpAffine(values, view, (size, size), flags=cv2.INTER_NEAREST)
 
     image = cv2.warpAffine(tile.image, view, (size, size), borderMode=cv2.BORDER_REFLECT)
