@@ -69,9 +69,9 @@ class SuperpixelSettings(Settings):
     """Neighbours merge while their colour distance is under this."""
     max_area_um2: float = Field(default=6000.0, ge=0, le=1e7)
     """Merging stops here, so that a sheet of tumour weighs more than one small duct."""
-    type_weights: tuple[float, float, float] = (10, 30, 40)
+    type_weights: tuple[float, float, float] = (10.0, 30.0, 40.0)
     """How far the share of each type of nucleus raises the logit of its tissue class."""
-    clear_weight: float = 30
+    clear_weight: float = 30.0
     """How far the share of clear pixels, less a half, raises the logit of `empty`."""
 
 

@@ -119,7 +119,8 @@ def _with_focus(host: np.ndarray, donor: np.ndarray, rng) -> tuple[Region, shape
     (height, width), inside = focus.shape, focus.inside(focus.shape)
     top, left = rng.integers(np.subtract(host.shape[:2], focus.shape))
     host[top : top + height, left : left + width][inside] = focus.pixels[inside]
-    return Picture(host).region(_MPP), affinity.translate(focus.outline, left * _MPP, top * _MPP)
+    outline = focus.outline or shapely.box(0, 0, *focus.size_um[::-1])
+    return Picture(host).region(_MPP), affinity.translate(outline, left * _MPP, top * _MPP)
 
 
 def _outline(image: np.ndarray, area_mm2: float, rng) -> shapely.Polygon:
