@@ -78,8 +78,16 @@ def _is_type(nuclei: Segmentation, name: str) -> Mask:
     return np.zeros(len(nuclei), bool) if nuclei.types is None else nuclei.types.broad == name
 
 
+def _has_known_types(nuclei: Segmentation) -> bool:
+    """A HoVer-Net whose types are only numbered must not seem to have found no epithelium."""
+    types = nuclei.types
+    return types is not None and (
+        not len(nuclei) or np.isin(types.broad, NUCLEUS_TYPES).any().item()
+    )
+
+
 def _cells(maps: Maps, tissue_mm2: float) -> dict[str, float]:
-    if (nuclei := maps.nuclei) is None or nuclei.types is None:
+    if (nuclei := maps.nuclei) is None or not _has_known_types(nuclei):
         return {}
     counts = {name: float(_is_type(nuclei, name).sum()) for name in NUCLEUS_TYPES}
     found = {f"n_{name}": count for name, count in counts.items()}
@@ -102,7 +110,8 @@ def _tissue(maps: Maps) -> dict[str, float]:
     classes, areas = maps.tissue_classes.names, maps.superpixels.areas_um2 / 1e6
     found = {f"{name}_share": areas[classes == name].sum() / areas.sum() for name in TISSUE_CLASSES}
     is_stroma = np.isin(classes, _STROMA)
-    if (stroma_mm2 := areas[is_stroma].sum()) >= _LEAST_STROMA_MM2:
+    stroma_mm2 = areas[is_stroma].sum()
+    if stroma_mm2 >= _LEAST_STROMA_MM2 and _has_known_types(maps.nuclei):
         in_stroma = np.append(is_stroma, False)[maps.hierarchy.assignment]
         count = (in_stroma & _is_type(maps.nuclei, "lymphocyte")).sum()
         found["lymphocytes_per_mm2_stroma"] = count / stroma_mm2

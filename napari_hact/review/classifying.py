@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from napari_hact.review.marks import MAP_OF, with_retypings
 from napari_hact.review.result import Opinion, Result
 from napari_hact.review.review import Roi
 from napari_hact.review.stored_maps import pack_maps, pack_place, preview_mpp
+from napari_hact.runtime.errors import RefusedError
 from napari_hact.runtime.progress import Progress, part
 from napari_hact.spec.answer import ModelNote
 
@@ -45,7 +47,9 @@ def results(
     else:
         place = extent.read(model.card.preprocessing.stain.mpp)
         stages = _corrected(stages_for(place).using(model), roi)
-        own, stages = stages.given, _typed(stages, roi)
+        own = stages.given
+        with suppress(RefusedError):  # `analyse` gives that as its answer.
+            stages = _typed(stages, roi, part(progress, 0.0, 0.0))
         first = analyse(stages, model, explainer=explainer, progress=progress)
     opinion, made = _opinion(first, Maps(place))
     result = Result(
@@ -81,14 +85,15 @@ def _corrected(stages: Stages, roi: Roi) -> Stages:
     return stages.giving(**painted)
 
 
-def _typed(stages: Stages, roi: Roi) -> Stages:
+def _typed(stages: Stages, roi: Roi, progress: Progress) -> Stages:
     """Painted nuclei take their types from the automatic ones, unless the reviewer gave one."""
-    if "nuclei" in stages.given and stages.settings.nuclei.typed:
-        stages = stages.giving(
-            nuclei=stages.nuclei().typed_like(replace(stages, given={}).nuclei())
-        )
+    settings = stages.settings.nuclei
+    if "nuclei" in stages.given and (settings.hover.types if settings.hover else settings.typed):
+        automatic = replace(stages, given={}).nuclei(progress)
+        stages = stages.giving(nuclei=stages.nuclei().typed_like(automatic))
     if roi.retypings:
-        stages = stages.giving(nuclei=with_retypings(stages.nuclei(), stages.region, roi.retypings))
+        retyped = with_retypings(stages.nuclei(progress), stages.region, roi.retypings)
+        stages = stages.giving(nuclei=retyped)
     return stages
 
 

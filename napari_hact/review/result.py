@@ -2,9 +2,10 @@
 
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from napari_hact.analysis.maps import Maps
+from napari_hact.analysis.measurements import MEASURES
 from napari_hact.images.picture import PixelSize
 from napari_hact.models.evidence import Explainer
 from napari_hact.review.marks import Correctable
@@ -62,8 +63,15 @@ class Result(Settings):
     own_labels: tuple[Correctable, ...]
     seconds: float
     device: str
-    measurements: dict[str, float] = Field(default_factory=dict)
+    measurements: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     """By their names in `MEASURES`. Reviews before format 3 have none."""
+
+    @field_validator("measurements")
+    @classmethod
+    def _are_known(cls, measurements: dict[str, float]) -> dict[str, float]:
+        if not measurements.keys() <= MEASURES.keys():
+            raise ValueError("a measurement is unknown")
+        return measurements
 
     @property
     def second(self) -> Opinion | None:
