@@ -13,7 +13,7 @@ from napari_hact.images.slides import dicom_series
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import DRAFT_SUFFIX
 
-LABEL_SUFFIXES = ".nuclei.tif", ".regions.tif"
+SEGMENT_SUFFIXES = ".nuclei.tif", ".regions.tif", ".nuclei.csv"
 
 
 class Input(NamedTuple):
@@ -135,7 +135,7 @@ def _walked(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path
             # A MIRAX slide's folder holds its tiles, in files that start like JPEGs.
             is_tiles = f"{name}.mrxs" in names
             yield from () if is_tiles or entry.resolve() in above else _walked(entry, above)
-        elif not name.endswith((*LABEL_SUFFIXES, DRAFT_SUFFIX)):
+        elif not name.endswith((*SEGMENT_SUFFIXES, DRAFT_SUFFIX)):
             yield entry
 
 

@@ -7,14 +7,15 @@ from itertools import product
 from pathlib import Path
 
 from napari_hact.analysis.api import segmentations
+from napari_hact.analysis.measurements import MEASURES
 from napari_hact.analysis.pipeline import analyse_extent, analyse_graph
-from napari_hact.batch.inputs import LABEL_SUFFIXES, Input, output_stems
+from napari_hact.batch.inputs import SEGMENT_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
-from napari_hact.exchange.files import table_writer, write_labels, write_types
+from napari_hact.exchange.files import table_writer, write_labels, write_points
 from napari_hact.exchange.graph_files import read_graph
 from napari_hact.exchange.graph_layout import graph_paths
 from napari_hact.exchange.outlines import Outline
-from napari_hact.exchange.review_tables import Row, answer_cells
+from napari_hact.exchange.review_tables import Row, answer_cells, measurement_cells
 from napari_hact.images.reading import read_picture, shared_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import InputError, RefusedError, describe
@@ -29,7 +30,7 @@ def prediction_columns(model: Model) -> list[str]:
     probabilities = [f"p_{name}" for name in model.card.classes]
     counts = ["n_nuclei", "tissue_mm2"]
     answer = ["status", "prediction", "among"]
-    return ["image", "region", *answer, *probabilities, *counts, "model", "message"]
+    return ["image", "region", *answer, *probabilities, *counts, "model", "message", *MEASURES]
 
 
 def classify_all(
@@ -87,7 +88,8 @@ def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) 
         return answer_cells(analyse_graph(stored.graph, model).answer)
     picture = shared_picture(item.path, item.scene)
     extent = picture.extent(mpp, outline.on(picture))
-    return answer_cells(analyse_extent(extent, model, explainer=None).answer)
+    analysis = analyse_extent(extent, model, explainer=None)
+    return answer_cells(analysis.answer) | measurement_cells(analysis.measurements)
 
 
 def _stamps(item: Input) -> list[object]:
@@ -105,11 +107,11 @@ def segment_all(
     for item, stem in zip(inputs, output_stems(inputs), strict=True):
         try:
             picture = read_picture(item.path, item.scene)
-            nuclei, superpixels = both = segmentations(picture, mpp, model)
-            for suffix, found in zip(LABEL_SUFFIXES, both, strict=True):
-                write_labels(folder / f"{stem}{suffix}", found.labels_on(picture.shape))
-            if nuclei.types:
-                write_types(folder / f"{stem}.nuclei.csv", nuclei.types)
+            nuclei, superpixels = segmentations(picture, mpp, model)
+            of_nuclei, of_superpixels, table = (folder / f"{stem}{s}" for s in SEGMENT_SUFFIXES)
+            write_labels(of_superpixels, superpixels.labels_on(picture.shape))
+            write_labels(of_nuclei, labels := nuclei.labels_on(picture.shape))
+            write_points(table, labels, nuclei)
             status, message = "ok", f"{len(nuclei):,} nuclei, {len(superpixels):,} superpixels"
         except Exception as error:
             status = "refused" if isinstance(error, RefusedError) else "failed"

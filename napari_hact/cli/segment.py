@@ -22,7 +22,7 @@ def segment(
     device: Device = "auto",
     nuclei: NucleiSource = None,
 ) -> None:
-    """Write each image's nuclei and superpixels as label images."""
+    """Write each image's nuclei and superpixels as label images, and a table of the nuclei."""
     from napari_hact.batch.inputs import each_scene, find_inputs
     from napari_hact.batch.runs import segment_all
     from napari_hact.models.model import load_model

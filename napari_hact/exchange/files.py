@@ -3,12 +3,13 @@
 import csv
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
+import numpy as np
 import tifffile
+from scipy import ndimage
 
-from napari_hact.entities.segmentation import TYPE_COLUMNS, Types
+from napari_hact.entities.segmentation import TYPE_COLUMNS, Segmentation
 from napari_hact.images.grids import Labels
 from napari_hact.runtime.files import replacing
 
@@ -45,10 +46,24 @@ def write_labels(path: Path, labels: Labels) -> None:
         tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib", metadata=None)
 
 
-def write_types(path: Path, types: Types) -> None:
-    columns = ["nucleus", *TYPE_COLUMNS]
-    rows = zip(count(1), *(each.tolist() for each in types), strict=False)
-    write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in rows))
+def write_points(path: Path, labels: Labels, nuclei: Segmentation) -> None:
+    """A row for each of the `nuclei` that their resampled `labels` still show."""
+    types = {name: values.tolist() for name, values in nuclei.type_columns.items()}
+    rows = (
+        {"label": label, "x": x, "y": y, "nucleus": label}
+        | {name: values[label - 1] for name, values in types.items()}
+        for label, y, x in _middle_pixels(labels)
+    )
+    write_table(path, ["label", "x", "y", *TYPE_COLUMNS, "nucleus"], rows)
+
+
+def _middle_pixels(labels: Labels) -> Iterator[tuple[int, int, int]]:
+    """Each label, and its own row and column nearest its centroid, which a crescent lacks."""
+    for label, box in enumerate(ndimage.find_objects(labels), start=1):
+        if box:
+            pixels = np.argwhere(labels[box] == label)
+            row, column = pixels[np.hypot(*(pixels - pixels.mean(axis=0)).T).argmin()].tolist()
+            yield label, box[0].start + row, box[1].start + column
 
 
 def _inert(value: object) -> object:

@@ -10,7 +10,12 @@ from PIL import ImageColor
 from shapely.geometry import mapping
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.exchange.review_tables import among_cell, nucleus_outlines, nucleus_rows
+from napari_hact.exchange.review_tables import (
+    among_cell,
+    measurement_cells,
+    nucleus_outlines,
+    nucleus_rows,
+)
 from napari_hact.images.planes import Plane
 from napari_hact.review.colouring import NO_CLASS, colour_of, label_colours, type_colours
 from napari_hact.review.result import Result
@@ -82,6 +87,7 @@ def _annotation(review: Review, roi: Roi, outline: BaseGeometry) -> Feature:
             notes |= {"Prediction": first.says.label, "Among": among_cell(first.among)}
         if result.second:
             measurements |= _probabilities(result.second, "Second opinion p")
+        measurements |= measurement_cells(result.measurements)
     if diagnosis.strip():
         named = " ".join(diagnosis.split()), label_colours(model)[diagnosis] if model else NO_CLASS
     metadata = {name: text for name, text in notes.items() if text}

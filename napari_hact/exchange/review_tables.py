@@ -1,6 +1,6 @@
 """A review's regions and nuclei as rows, in full-resolution slide pixels, and as tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from scipy import ndimage
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.maps import Maps
+from napari_hact.analysis.measurements import MEASURES
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.entities.segmentation import TYPE_COLUMNS
 from napari_hact.exchange.files import write_table
@@ -40,6 +41,11 @@ def answer_cells(answer: Answer) -> Row:
     }
 
 
+def measurement_cells(measurements: Mapping[str, float]) -> Row:
+    """Counts are whole numbers."""
+    return {name: x if MEASURES[name].unit else round(x) for name, x in measurements.items()}
+
+
 def row_in_words(model: ModelNote, row: Row) -> str:
     """The headline of a row of `answer_cells`, or else why there is none."""
     if row["status"] not in ("ok", "uncertain"):
@@ -57,6 +63,7 @@ def region_rows(review: Review) -> Iterator[Row]:
         if result := review.fresh_result(roi):
             first, *others = result.opinions
             row |= answer_cells(first) | {"model": first.model.name, "headline": first.wording}
+            row |= measurement_cells(result.measurements)
             for other in others:
                 cells = other.model.name, other.status, other.prediction, among_cell(other.among)
                 row |= zip(_SECOND, cells, strict=True)
@@ -67,7 +74,7 @@ def write_region_table(path: Path, rows: Sequence[Row], first: Sequence[str] = (
     """Regions may have been classified by models with different classes."""
     classes = dict.fromkeys(name for row in rows for name in row if name.startswith("p_"))
     leading = "image", *first, "region", "diagnosis", "comment", "status", "prediction", "among"
-    write_table(path, [*leading, *classes, *_LAST, *_SECOND, "headline"], rows)
+    write_table(path, [*leading, *classes, *_LAST, *_SECOND, "headline", *MEASURES], rows)
 
 
 def write_regions(review: Review, path: Path) -> None:
@@ -84,12 +91,13 @@ def write_nuclei(review: Review, path: Path) -> None:
         dict(zip(columns, (review.slide.name, roi.title, number, *row[:3]), strict=True))
         | row.concepts
         | row.type
+        | {"tissue_class": row.tissue_class}
         | {f"evidence_{name}": value for name, value in row.evidence.items()}
         for roi, result in fresh
         for number, row in enumerate(nucleus_rows(result.maps()), start=1)
     )
     evidence = (f"evidence_{name}" for name in classes)
-    write_table(path, [*columns, *CONCEPTS, *evidence, *TYPE_COLUMNS], rows)
+    write_table(path, [*columns, *CONCEPTS, *evidence, *TYPE_COLUMNS, "tissue_class"], rows)
 
 
 class NucleusRow(NamedTuple):
@@ -99,11 +107,13 @@ class NucleusRow(NamedTuple):
     concepts: dict[str, float | None]
     evidence: dict[str, float]
     type: dict[str, str | float]
-    """Empty unless the full HoVer-Net gave one."""
+    """Empty if the nuclei network gives none."""
+    tissue_class: str | None
+    """That of its superpixel."""
 
 
 def nucleus_rows(maps: Maps) -> Iterator[NucleusRow]:
-    nuclei, graphs = maps.nuclei, maps.hierarchy
+    nuclei, graphs, classes = maps.nuclei, maps.hierarchy, maps.tissue_classes
     if nuclei is None:
         return
     centres = _in_slide_pixels(maps, nuclei.centroids_um[:, ::-1]).round(1).tolist()
@@ -113,13 +123,15 @@ def nucleus_rows(maps: Maps) -> Iterator[NucleusRow]:
         for name, values in maps.concepts.items()
     }
     for index, (x, y) in enumerate(centres):
+        superpixel = (int(graphs.assignment[index]) + 1 or None) if graphs else None
         yield NucleusRow(
             x,
             y,
-            (int(graphs.assignment[index]) + 1 or None) if graphs else None,
+            superpixel,
             {name: values[index] for name, values in measures.items()},
             {name: float(values[index]) for name, values in evidence.items()},
             {name: values[index].item() for name, values in nuclei.type_columns.items()},
+            str(classes.names[superpixel - 1]) if classes and superpixel else None,
         )
 
 
