@@ -34,12 +34,23 @@ NOT_JUDGED = "#000000"
 _CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#cc79a7"
 _GROUPS = "#3fe0d0", "#8a4b14", "#a6d854", "#1b2a8f", "#ffb38a", "#00563b"
 _EITHER = "#f0e442"
-_TYPES = {
-    **dict.fromkeys(("neoplastic", "macrophage"), "#ff9500"),
-    **dict.fromkeys(("inflammatory", "lymphocyte"), "#00e5a0"),
-    **dict.fromkeys(("connective", "spindle-shaped"), "#0057e7"),
-    **dict.fromkeys(("dead", "neutrophil", "miscellaneous"), "#ffee33"),
-    **dict.fromkeys(("non-neoplastic epithelial", "epithelial"), "#40d8ff"),
+# A type shares its colour with its tissue. They differ in lightness as well as in hue, and avoid
+# the pink and purple of H&E and the green and yellow of `HEAT`.
+_ORANGE, _CYAN, _BLUE = "#ff6a00", "#00e1ff", "#0a46e4"
+TISSUE_COLOURS: dict[str, str] = {
+    "epithelium": _ORANGE,
+    "lymphocytes": _CYAN,
+    "stroma": _BLUE,
+    "empty": "#a3a9ad",
+}
+TYPE_COLOURS = {
+    **dict.fromkeys(("epithelial", "neoplastic"), _ORANGE),
+    **dict.fromkeys(("lymphocyte", "inflammatory"), _CYAN),
+    **dict.fromkeys(("stromal", "connective", "spindle-shaped"), _BLUE),
+    "non-neoplastic epithelial": "#ffcf9e",
+    "neutrophil": "#00808f",
+    "macrophage": "#8fa8ff",
+    **dict.fromkeys(("dead", "miscellaneous"), "#1a1a1a"),
     "unknown": NO_CLASS,
 }
 _ATTENTION_MPP = 4.0
@@ -62,7 +73,7 @@ def type_colours(types: Types | None) -> dict[str, str]:
     """A published type has the same colour in every region."""
     names = sorted(set(types.names.tolist())) if types else []
     spare = cycle(_CLASSES)
-    return {name: _TYPES.get(name) or next(spare) for name in names}
+    return {name: TYPE_COLOURS.get(name) or next(spare) for name in names}
 
 
 def colour_of(answer: Answer, model: ModelNote) -> str:
