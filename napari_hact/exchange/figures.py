@@ -1,17 +1,54 @@
 """Pictures of results, for the report and a scan's maps."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from PIL import ImageColor
 
-from napari_hact.images.grids import RGB, Shape, resize, resize_nearest
+from napari_hact.analysis.maps import Maps
+from napari_hact.entities.segmentation import Types
+from napari_hact.images.grids import RGB, Floats, Labels, Shape, resize, resize_nearest
 from napari_hact.images.picture import Box
-from napari_hact.review.colouring import HEAT_OPACITY, RGBA
+from napari_hact.images.region import Region
+from napari_hact.review.colouring import (
+    HEAT_OPACITY,
+    RGBA,
+    TISSUE_COLOURS,
+    heat_colours,
+    type_colours,
+)
+
+TISSUE_OPACITY = 0.25
 
 
-def overlaid(pixels: RGB, colours: RGBA) -> RGB:
+def overlaid(pixels: RGB, colours: RGBA, strength: float = HEAT_OPACITY) -> RGB:
     """Lay a map of any resolution over the pixels that it spans."""
     colours = resize_nearest(colours, (pixels.shape[0], pixels.shape[1]))
-    opacity = colours[..., 3:] * np.float32(HEAT_OPACITY / 255)
+    opacity = colours[..., 3:] * np.float32(strength / 255)
     return (pixels * (1 - opacity) + colours[..., :3] * opacity).round().astype(np.uint8)
+
+
+def with_types(pixels: RGB, maps: Maps) -> RGB:
+    """Solid nuclei over a wash of the tissue classes. The stain is greyed so as not to tint it."""
+    pixels = (128 + pixels[..., 1:2] // 2).repeat(3, axis=2).astype(np.uint8)
+    if maps.superpixels is not None and maps.tissue_classes:
+        wash = _coloured(maps.superpixels.labels, maps.tissue_classes, TISSUE_COLOURS)
+        pixels = overlaid(pixels, wash, TISSUE_OPACITY)
+    if maps.nuclei is not None and (types := maps.nuclei.types):
+        pixels = overlaid(pixels, _coloured(maps.nuclei.labels, types, type_colours(types)), 1)
+    return pixels
+
+
+def _coloured(labels: Labels, types: Types, colours: Mapping[str, str]) -> RGBA:
+    opaque = {name: ImageColor.getcolor(colour, "RGBA") for name, colour in colours.items()}
+    return np.array([(0, 0, 0, 0), *map(opaque.get, types.names.tolist())], np.uint8)[labels]
+
+
+def with_lesion(pixels: RGB, lesion: Floats, region: Region) -> RGB:
+    """The colours stand for the probability itself, unlike those of evidence."""
+    shape = pixels.shape[0], pixels.shape[1]
+    heat = resize((255 * lesion).round().astype(np.uint8), shape) * region.inside(shape)
+    return overlaid(pixels, heat_colours(heat))
 
 
 def overview_with_map(overview: RGB, shape: Shape, box: Box, colours: RGBA) -> RGB:

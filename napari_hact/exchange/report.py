@@ -1,6 +1,7 @@
 """A review as one self-contained HTML page."""
 
 import base64
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,15 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.maps import PLACE_UM, Maps
-from napari_hact.exchange.figures import at_most, overlaid, overview_with_map
+from napari_hact.analysis.measurements import MEASURES, SIZE_BINS_UM2, size_histogram
+from napari_hact.exchange.figures import (
+    TISSUE_OPACITY,
+    at_most,
+    overlaid,
+    overview_with_map,
+    with_lesion,
+    with_types,
+)
 from napari_hact.images.grids import RGB
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.review import colouring
@@ -26,6 +35,7 @@ from napari_hact.review.wording import (
 )
 from napari_hact.runtime.files import replacing
 from napari_hact.spec.answer import percent
+from napari_hact.spec.preprocessing import TISSUE_CLASSES
 
 _FIGURE_SIDE = 800
 _MOST_HEATMAPS = 3
@@ -50,6 +60,8 @@ def write_report(review: Review, path: Path) -> None:
         regions=[_section(review, roi) for roi in review.regions],
         scan=scan and _scan(review, scan),
         models={each.card_sha256: each for each in models}.values(),
+        tissue_opacity=TISSUE_OPACITY,
+        size_bins=SIZE_BINS_UM2,
         heat=[f"rgba{(*(round(255 * c) for c in each[:3]), each[3])}" for each in colouring.HEAT],
     )
     with replacing(path) as draft:
@@ -75,7 +87,7 @@ def _section(review: Review, roi: Roi) -> dict[str, Any]:
 
 
 def _figures(result: Result) -> dict[str, Any]:
-    maps = result.maps()
+    maps = _without_evidence_on_empty(result.maps())
     region, pixels = maps.region, at_most(maps.region.pixels, _FIGURE_SIDE)
     panels, places, words = {"Tissue": pixels}, [], ""
     for opinion in result.opinions:
@@ -100,7 +112,54 @@ def _figures(result: Result) -> dict[str, Any]:
         "explainer": EXPLAINER_NAMES[result.explainer],
         "size_um": region.size_um,
         "path": _svg_path(region.outline),
+        "types": _types(pixels, maps),
+        "lesion": _lesion(pixels, result, maps),
+        "measurements": _measurements(result),
+        "histogram": _histogram(result, maps),
     }
+
+
+def _without_evidence_on_empty(maps: Maps) -> Maps:
+    if maps.tissue_classes is None:
+        return maps
+    is_tissue = maps.tissue_classes.names != "empty"
+    evidence = {k: replace(v, regions=v.regions * is_tissue) for k, v in maps.evidence.items()}
+    return maps.extended(evidence=evidence)
+
+
+def _types(pixels: RGB, maps: Maps) -> dict[str, Any] | None:
+    if maps.nuclei is None or maps.nuclei.types is None:
+        return None
+    classes = TISSUE_CLASSES if maps.tissue_classes else {}
+    return {
+        "pixels": with_types(pixels, maps),
+        "nuclei": {k.capitalize(): v for k, v in colouring.type_colours(maps.nuclei.types).items()},
+        "tissue": {title: colouring.TISSUE_COLOURS[name] for name, title in classes.items()},
+    }
+
+
+def _lesion(pixels: RGB, result: Result, maps: Maps) -> RGB | None:
+    """It was measured only if the answer leaves a severe class open."""
+    if maps.lesion is None or "lesion_mm2" not in result.measurements:
+        return None
+    return with_lesion(pixels, maps.lesion, maps.region)
+
+
+def _measurements(result: Result) -> list[tuple[str, str]]:
+    """Lymphocytes are both a tissue class and a type, so a class's share says what it is of."""
+    endings = {f"{name}_share": " of the tissue" for name in TISSUE_CLASSES}
+    return [
+        (each.title, each.text(result.measurements[name]) + endings.get(name, ""))
+        for name, each in MEASURES.items()
+        if name in result.measurements
+    ]
+
+
+def _histogram(result: Result, maps: Maps) -> list[int]:
+    """Empty where there were too few nuclei to measure their spread."""
+    if maps.nuclei is None or "epithelial_area_median_um2" not in result.measurements:
+        return []
+    return size_histogram(maps.nuclei).tolist()
 
 
 def _places(maps: Maps, name: str) -> list[RGB]:
