@@ -25,7 +25,7 @@ from napari_hact.spec.answer import ModelNote
 from napari_hact.spec.folder import read_card
 from napari_hact.training.datasets.table import read_cases_table
 
-STORED = Path(__file__).parent / "stored" / "review-2.hact"
+STORED = Path(__file__).parent / "stored" / "review-3.hact"
 ODD_VALUES = st.sampled_from([None, True, 0, -1, 10**30, 1e300, "", "../x", [], [0, 0], {}])
 ODD_ARRAYS = st.sampled_from(
     [

@@ -5,17 +5,27 @@ version that wrote them answered.
 """
 
 import json
+import re
 import shutil
+from collections import Counter
 from hashlib import sha256
 from pathlib import Path
 
+import numpy as np
 import pytest
+from commands import rows_of
 from torch import float32
 
 import napari_hact
+from napari_hact.analysis.maps import MAP_NAMES
+from napari_hact.analysis.measurements import measure
 from napari_hact.analysis.stages import Stages
+from napari_hact.exchange.report import write_report
+from napari_hact.exchange.review_tables import write_nuclei, write_regions
 from napari_hact.exchange.saved_review import read_review
+from napari_hact.images.grids import values_at
 from napari_hact.images.picture import Picture
+from napari_hact.review.marks import Retyping
 from napari_hact.runtime import inference
 from napari_hact.runtime.errors import InputError
 from napari_hact.spec.answer import ModelNote
@@ -39,6 +49,38 @@ def test_a_review_in_format_1():
     assert maps.attention.sum() == pytest.approx(1)
     assert second.corrections["nuclei"].painted()[1].max() > 0
     assert review.scan.is_complete
+
+
+def test_a_review_in_format_3():
+    review = read_review(STORED / "review-3.hact")
+    (region,) = review.regions
+    maps, (first, second) = region.result.maps(), region.result.opinions
+    assert (review.status(region), second.model.network) == ("uncertain", "MS-RGCN")
+    assert {*maps.made} == {*MAP_NAMES}
+    assert region.retypings == (Retyping(x=110, y=128, type="lymphocyte"),)
+    (label,) = values_at(maps.nuclei.labels, maps.region.size_um, np.array([(128, 110)]) / 2)
+    assert [each[label - 1] for each in maps.nuclei.types] == ["lymphocyte", 1]
+    assert Counter(maps.nuclei.types.names) == {"stromal": 50, "epithelial": 31, "lymphocyte": 1}
+    assert Counter(maps.tissue_classes.names) == {
+        "stroma": 3,
+        "epithelium": 3,
+        "lymphocytes": 2,
+        "empty": 2,
+    }
+    np.testing.assert_allclose(maps.lesion, [[0.9, 0.6, 0.1], [0.4, 0, 0]])
+    assert region.result.measurements == measure(maps, first.tissue_mm2, with_lesion=True)
+    assert region.result.measurements["lesion_mm2"] == 0.005
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_earlier_reviews_are_exported_without_measurements(version, tmp_path):
+    review = read_review(STORED / f"review-{version}.hact")
+    write_regions(review, path := tmp_path / "a")
+    assert [rows_of(path)[0][name] for name in ("area_mm2", "n_stromal")] == ["", ""]
+    write_nuclei(review, path)
+    assert {(row["type"], row["tissue_class"]) for row in rows_of(path)} == {("", "")}
+    write_report(review, path)
+    assert not re.search("Measurements|Lesion map|by type", path.read_text("utf-8"))
 
 
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
