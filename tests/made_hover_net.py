@@ -26,12 +26,12 @@ def seeded_state(network):
 
 def imitation():
     """A `forward` that answers with the small network's nuclei. Dark ones are of type 2."""
-    small = load_weights(NucleiNet(), BUNDLED / "nuclei.safetensors", torch.device("cpu"))
+    small = load_weights(NucleiNet(typed=True), BUNDLED / "nuclei.safetensors", torch.device("cpu"))
 
     def forward(self, windows):
         halved = functional.avg_pool2d(windows.float().cpu(), 2)
         with torch.autocast("cpu", enabled=False):
-            maps = small(network_input(255 * halved.permute(0, 2, 3, 1), halved.device))
+            maps, _ = small(network_input(255 * halved.permute(0, 2, 3, 1), halved.device))
         is_dark = (halved[:, :1] < 0.3).float()
         maps = functional.interpolate(
             torch.hstack([maps, is_dark]), scale_factor=2, mode="bilinear"

@@ -6,11 +6,13 @@ import pytest
 import shapely
 import tifffile
 from commands import command, rows_of, started
+from made_maps import boxes
 from made_slides import write_dicom
 from PIL import Image
 
+from napari_hact.analysis.measurements import MEASURES
 from napari_hact.batch.inputs import find_inputs, output_stems
-from napari_hact.exchange.files import write_table
+from napari_hact.exchange.files import write_points, write_table
 
 
 def save(pixels, path):
@@ -45,6 +47,11 @@ def test_a_batch_gives_every_file_a_row(skin, skin_analysis, tmp_path):
     for name, probability in skin_analysis.probabilities.items():
         assert float(good[f"p_{name}"]) == pytest.approx(probability, abs=1e-6)
     assert rows["'=glass.png"]["prediction"] == rows["'=glass.png"]["p_Normal"] == ""
+    assert list(good)[-len(MEASURES) - 1 :] == ["message", *MEASURES]
+    measured = {name: float(good[name]) for name in MEASURES if good[name]}
+    assert measured == skin_analysis.measurements
+    assert sum(int(good[name]) for name in MEASURES if name[:2] == "n_") == skin_analysis.n_nuclei
+    assert not any(rows[image][name] for image in ("'=glass.png", "gone.png") for name in MEASURES)
     assert "is empty" in rows["empty.tif"]["message"]
 
 
@@ -108,6 +115,35 @@ def test_segment_writes_labels_of_the_inputs_size(skin, skin_analysis, tmp_path)
         np.testing.assert_array_equal(
             tifffile.imread(tmp_path / f"glass.{kind}.tif"), np.zeros((50, 70))
         )
+
+
+@pytest.mark.parametrize("mpp", [0.25, 0.5, 2.0])
+def test_segment_lists_each_nucleus_at_a_pixel_of_its_label(mpp, skin, tmp_path):
+    pixels = np.array(Image.fromarray(skin[:200]).resize((int(236 / mpp), int(100 / mpp))))
+    command("segment", save(pixels, tmp_path / "a.png"), "--mpp", mpp, "--out", tmp_path)
+    labels, rows = tifffile.imread(tmp_path / "a.nuclei.tif"), rows_of(tmp_path / "a.nuclei.csv")
+    assert [int(row["label"]) for row in rows] == np.unique(labels)[1:].tolist() != []
+    for row in rows:
+        assert labels[int(row["y"]), int(row["x"])] == int(row["label"]) == int(row["nucleus"])
+        assert row["type"] in ("epithelial", "lymphocyte", "stromal")
+        assert 0.333 <= float(row["type_confidence"]) <= 1
+
+
+def test_glass_gives_a_header_and_a_later_run_passes_over_the_output(tmp_path):
+    save(np.full((50, 70, 3), 240, np.uint8), tmp_path / "glass.png")
+    for _ in range(2):
+        result = command("segment", tmp_path, "--mpp", 0.5, "--out", tmp_path)
+        assert result.output == "[1/1] glass.png: ok: 0 nuclei, 0 superpixels\n"
+    header = "label,x,y,type,type_confidence,nucleus\n"
+    assert (tmp_path / "glass.nuclei.csv").read_text() == header
+
+
+def test_a_ring_gets_a_point_on_itself_and_untyped_nuclei_no_type(tmp_path):
+    nuclei = boxes((20, 30), (20, 30), (0, 20, 3, 5), (9, 9, 1, 1), (10, 0, 5, 7))
+    labels = nuclei.labels.copy()
+    labels[9, 9] = labels[11:14, 1:6] = labels[14] = 0
+    write_points(tmp_path / "a.csv", labels, nuclei)
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == ["1,22,1,,,1", "3,3,10,,,3"]
 
 
 def test_no_two_inputs_share_a_name_or_an_output(tmp_path):

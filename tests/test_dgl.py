@@ -10,7 +10,13 @@ from torch_geometric.data import Data
 import napari_hact
 from napari_hact import from_dgl, read_graph_files, to_dgl, write_graph_files
 from napari_hact.exchange.graph_files import from_the_extra
-from napari_hact.graphs.tensors import ASSIGNMENT, CELL_EDGES, SCALE_EDGES, TISSUE_EDGES
+from napari_hact.graphs.tensors import (
+    ASSIGNMENT,
+    CELL_EDGES,
+    SCALE_EDGES,
+    TISSUE_EDGES,
+    node_inputs,
+)
 from napari_hact.runtime.errors import HactError
 
 pytestmark = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
@@ -64,6 +70,7 @@ def test_the_authors_files_are_read_and_paired_by_name(data, tmp_path):
 
 def test_pna_agrees_with_dgls_message_passing(model, skin_analysis):
     layer, cells = model.classifier.network.cells.layers[0], level(skin_analysis.graph, CELL_EDGES)
+    cells.x = node_inputs(cells, model.card.architecture)
 
     def message(edges):
         return {"m": (layer.sender(edges.src["x"]) + layer.receiver(edges.dst["x"])).relu()}

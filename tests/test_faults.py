@@ -187,6 +187,7 @@ def test_a_table_that_is_open_elsewhere_loses_no_row(skin, home, tmp_path, monke
     assert "predictions.csv.partial" in describe(caught.value)
     (row,) = rows_of(tmp_path / "predictions.csv.partial")
     assert row["prediction"]
+    assert row["n_stromal"]
     assert rows_of(tmp_path) == [{"image": "old"}]
     monkeypatch.setattr(runs, "analyse_extent", None)  # Nothing is classified again.
     assert (command(*words).exit_code, rows_of(tmp_path)) == (0, [row])

@@ -17,6 +17,8 @@ from napari_hact.entities.nuclei import split_as_hover_net
 from napari_hact.exchange.review_tables import nucleus_rows
 from napari_hact.images.picture import Picture
 from napari_hact.review.classifying import results
+from napari_hact.review.marks import Correction
+from napari_hact.review.packing import pack
 from napari_hact.review.review import Roi
 from napari_hact.runtime.errors import ModelError
 from napari_hact.runtime.progress import silent
@@ -114,6 +116,7 @@ def test_segment_writes_types(hover_net, skin, model, tmp_path):
     assert (labels[small > 0] > 0).mean() > 0.85
     rows = rows_of(tmp_path / "a.nuclei.csv")
     assert [int(row["nucleus"]) for row in rows] == np.unique(labels)[1:].tolist()
+    assert all(row["label"] == row["nucleus"] for row in rows)
     red = {row["type"]: piece[labels == int(row["nucleus"]), 0].mean() for row in rows}
     assert red["inflammatory"] < red["neoplastic"]
     assert all(0.5 <= float(row["type_confidence"]) <= 1 for row in rows)
@@ -126,3 +129,8 @@ def test_types_reach_a_review_and_its_answer_is_never_ok(hover_net, skin, model)
     ((result, _),) = results(Roi(number=1), extent, [model.with_nuclei(hover_net)], Stages, silent)
     kept = [row.type["type"] for row in nucleus_rows(result.maps())]
     assert kept == analysis.nuclei.types.names.tolist() != []
+
+    painted = Correction(place=result.place, labels=pack({"labels": analysis.nuclei.labels}))
+    roi = Roi(number=1, corrections={"nuclei": painted})
+    ((_, maps),) = results(roi, extent, [model.with_nuclei(hover_net)], Stages, silent)
+    assert {*maps.nuclei.types.names} == {*kept}

@@ -63,7 +63,9 @@ def test_an_absent_device_lists_the_present_ones():
 
 
 def test_the_fast_network_computes_what_the_plain_one_does(model, skin):
-    plain = load_weights(NucleiNet(), BUNDLED / "nuclei.safetensors", model.device)
+    plain = load_weights(NucleiNet(typed=True), BUNDLED / "nuclei.safetensors", model.device)
     batch = network_input(skin[None], model.device)
-    fast = model.nuclei(batch.to(next(model.nuclei.parameters()).dtype))
-    assert ((fast[:, 0] > 0) == (plain(batch)[:, 0] > 0)).float().mean() > 0.998
+    fast, fast_types = model.nuclei(batch.to(next(model.nuclei.parameters()).dtype))
+    maps, types = plain(batch)
+    assert ((fast[:, 0] > 0) == (maps[:, 0] > 0)).float().mean() > 0.998
+    assert (fast_types.argmax(dim=1) == types.argmax(dim=1)).float().mean() > 0.98

@@ -246,7 +246,7 @@ def test_an_old_answer_rules_nothing_out_unless_it_is_ok(kind, among):
     assert Answer(**old, **FACTS).among == among
 
 
-def test_a_working_copy_in_format_1_goes_on_in_format_2(home):
+def test_a_working_copy_in_format_1_goes_on_in_format_3(home):
     (home / "reviews").mkdir(parents=True)
     path = shutil.copyfile(STORED / "review-1.hact", home / "reviews/abc.hact")
     copy = (copies := WorkingCopies()).find("abc")
@@ -255,7 +255,7 @@ def test_a_working_copy_in_format_1_goes_on_in_format_2(home):
     copies.keep("abc", copy)
     copies.write()
     with zipfile.ZipFile(path) as archive:
-        assert json.loads(archive.read("review.json"))["format_version"] == 2
+        assert json.loads(archive.read("review.json"))["format_version"] == 3
     assert WorkingCopies().find("abc") == copy
 
 
@@ -306,6 +306,8 @@ def test_exports_name_no_more_than_the_headline(kind, label, heatmaps, review, t
 
     write_report(review, path)
     section = BeautifulSoup(path.read_text("utf-8"), "html.parser").section
+    # Shares of the tissue say nothing of a class, and are given whatever the answer.
+    section.select_one(".measurements").extract()
     text, bold = section.get_text(), [each.get_text() for each in section.select("td b")]
     assert opinion.wording in text
     assert (text.count("evidence for"), len(bold)) == (heatmaps, 2 * heatmaps)
@@ -343,6 +345,8 @@ def test_every_map_is_stored_as_it_was_drawn(picture, model, trusting_models):
     assert {*live.made} == {*stored.made} == {*MAP_NAMES}
     for name in (
         *("nuclei.labels", "texture", "superpixels.labels", "attention", "tiles.labels"),
+        *("nuclei.types.names", "nuclei.types.confidence", "lesion"),
+        *("tissue_classes.names", "tissue_classes.confidence"),
         *("hierarchy.assignment", "hierarchy.cells.edges", "hierarchy.tissue.positions_um"),
     ):
         np.testing.assert_array_equal(attrgetter(name)(stored), attrgetter(name)(live))

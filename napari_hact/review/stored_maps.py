@@ -1,4 +1,4 @@
-"""Maps as a review stores them. It may come from anybody, so each map is checked when read."""
+"""Maps as a review stores them. Reviews come from anybody, so each map is checked when read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -13,7 +13,7 @@ from napari_hact.entities.concepts import TEXTURE
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.structure import Graph, LinkedGraphs
-from napari_hact.images.grids import Labels
+from napari_hact.images.grids import Floats, Labels
 from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
@@ -51,6 +51,13 @@ def _segmentation(key: str) -> _Form:
 
 def _read_normalised(arrays: Arrays, maps: Maps) -> Region:
     return replace(maps.region, pixels=from_jpeg(arrays["normalised"]), source_shape=None)
+
+
+def _read_lesion(arrays: Arrays, _: Maps) -> Floats:
+    lesion = _checked(arrays, "lesion", "f", None, None, within=(0, 1.001))
+    if not lesion.size:
+        raise ValueError("the lesion map has no size")
+    return lesion
 
 
 def _write_classes(classes: Types) -> Arrays:
@@ -113,11 +120,7 @@ _FORMS = {
         lambda texture: {"texture": texture},
         lambda arrays, maps: _checked(arrays, "texture", "f", _size(maps.nuclei), len(TEXTURE)),
     ),
-    "lesion": _Form(
-        "lesion",
-        lambda lesion: {"lesion": lesion},
-        lambda arrays, _: _checked(arrays, "lesion", "f", None, None, within=(0, 1.001)),
-    ),
+    "lesion": _Form("lesion", lambda lesion: {"lesion": lesion}, _read_lesion),
     "superpixels": _segmentation("regions"),
     "tissue_classes": _Form("classes", _write_classes, _read_classes),
     "hierarchy": _Form("regions", _write_hierarchy, _read_hierarchy),
