@@ -1,4 +1,4 @@
-"""Maps as a review stores them. Reviews come from anybody, so each map is checked when read."""
+"""Maps as a review stores them. It may come from anybody, so each map is checked when read."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
