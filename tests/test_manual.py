@@ -78,9 +78,10 @@ def run_commands(page, *, apart=None, **more):
 def test_the_scripting_page(examples):
     names = examples("scripting.md")
     assert names["nuclei"].max() == names["analysis"].n_nuclei > names["part"].n_nuclei
+    assert names["is_lymphocyte"].sum() == names["analysis"].measurements["n_lymphocyte"]
     assert Path("my-model/card.json").exists()
     run_commands("scripting.md")
-    assert {"case.ome.nuclei.tif", "predictions.csv", "windows.csv"} <= {
+    assert {"case.ome.nuclei.tif", "case.ome.nuclei.csv", "predictions.csv", "windows.csv"} <= {
         p.name for p in Path("out").iterdir()
     }
 
