@@ -32,7 +32,7 @@ def imitation():
         halved = functional.avg_pool2d(windows.float().cpu(), 2)
         with torch.autocast("cpu", enabled=False):
             maps, _ = small(network_input(255 * halved.permute(0, 2, 3, 1), halved.device))
-        is_dark = (halved[:, :1] < 0.3).float()
+        is_dark = (halved[:, :1] < 0.43).float()
         maps = functional.interpolate(
             torch.hstack([maps, is_dark]), scale_factor=2, mode="bilinear"
         )

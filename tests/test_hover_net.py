@@ -117,8 +117,8 @@ def test_segment_writes_types(hover_net, skin, model, tmp_path):
     rows = rows_of(tmp_path / "a.nuclei.csv")
     assert [int(row["nucleus"]) for row in rows] == np.unique(labels)[1:].tolist()
     assert all(row["label"] == row["nucleus"] for row in rows)
-    red = {row["type"]: piece[labels == int(row["nucleus"]), 0].mean() for row in rows}
-    assert red["inflammatory"] < red["neoplastic"]
+    types = np.array(["", *(row["type"] for row in rows)])[labels]
+    assert piece[types == "inflammatory", 0].mean() < piece[types == "neoplastic", 0].mean() - 10
     assert all(0.5 <= float(row["type_confidence"]) <= 1 for row in rows)
 
 

@@ -254,6 +254,7 @@ def test_the_figures_colours_lie_where_the_maps_say(stored):
         ("class_confidence", lambda each: None),
         ("class_confidence", lambda each: each[1:]),
         ("regions", lambda each: None),
+        ("normalised", lambda each: None),
     ],
 )
 def test_damaged_arrays_get_the_usual_error(name, change, stored):

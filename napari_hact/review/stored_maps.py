@@ -53,6 +53,12 @@ def _read_normalised(arrays: Arrays, maps: Maps) -> Region:
     return replace(maps.region, pixels=from_jpeg(arrays["normalised"]), source_shape=None)
 
 
+def _read_texture(arrays: Arrays, maps: Maps) -> Floats:
+    if maps.normalised is None:
+        raise ValueError("it lacks the image that its nuclei were found in")
+    return _checked(arrays, "texture", "f", _size(maps.nuclei), len(TEXTURE))
+
+
 def _read_lesion(arrays: Arrays, _: Maps) -> Floats:
     lesion = _checked(arrays, "lesion", "f", None, None, within=(0, 1.001))
     if not lesion.size:
@@ -115,11 +121,7 @@ _FORMS = {
         "normalised", lambda image: {"normalised": as_jpeg(image.pixels)}, _read_normalised
     ),
     "nuclei": _segmentation("nuclei"),
-    "texture": _Form(
-        "nuclei",
-        lambda texture: {"texture": texture},
-        lambda arrays, maps: _checked(arrays, "texture", "f", _size(maps.nuclei), len(TEXTURE)),
-    ),
+    "texture": _Form("nuclei", lambda texture: {"texture": texture}, _read_texture),
     "lesion": _Form("lesion", lambda lesion: {"lesion": lesion}, _read_lesion),
     "superpixels": _segmentation("regions"),
     "tissue_classes": _Form("classes", _write_classes, _read_classes),
