@@ -107,7 +107,6 @@ def test_a_region_without_nuclei_gets_an_answer(name, explainer, composed, piece
     assert all(np.isfinite(each.regions).all() for each in analysis.evidence.values())
 
 
-@pytest.mark.xfail(reason="The least share of the readout also counts for evidence.", strict=True)
 @pytest.mark.parametrize("explainer", EXPLAINER_NAMES)
 def test_superpixels_without_nuclei_get_no_evidence(explainer, composed, pieces):
     model = composed("hact")

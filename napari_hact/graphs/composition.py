@@ -19,9 +19,6 @@ from napari_hact.spec.preprocessing import NUCLEUS_TYPES, TISSUE_CLASSES, Superp
 
 N_COMPOSITION = len(NUCLEUS_TYPES) + len(TISSUE_CLASSES)
 
-# Or a region without nuclei would have no weight at all.
-_LEAST_SHARE = 0.01
-
 
 def type_vectors(nuclei: Segmentation) -> Floats:
     """A row for each nucleus, which sums to one over `NUCLEUS_TYPES`. It is even if unknown."""
@@ -92,4 +89,4 @@ def likeliest_classes(composition: Tensor) -> Types:
 
 
 def nuclear_share(composition: Tensor) -> Tensor:
-    return composition[:, : len(NUCLEUS_TYPES)].sum(dim=1) + _LEAST_SHARE
+    return composition[:, : len(NUCLEUS_TYPES)].sum(dim=1)

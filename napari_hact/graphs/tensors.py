@@ -20,6 +20,9 @@ ASSIGNMENT = "cell", "in", "tissue"
 NEIGHBOUR_EDGES = "tile", "beside", "tile"
 SCALE_EDGES = "tile", "within", "tile"
 
+# Or a region without nuclei would have no weight at all.
+_LEAST_SHARE = 0.01
+
 
 def hact_graph(hierarchy: Hierarchy, cells: torch.Tensor, tissue: torch.Tensor) -> HeteroData:
     graph = HeteroData()
@@ -62,7 +65,9 @@ def node_inputs(nodes: Any, settings: CompositionSettings) -> Tensor:
 def node_weights(nodes: Any, settings: CompositionSettings) -> Tensor:
     """How much each superpixel or tile counts for in the region."""
     weights = nodes.area_um2 if "area_um2" in nodes else torch.ones_like(nodes.x[:, 0]).float()
-    return weights * nuclear_share(nodes.composition) if settings.nuclear_weights else weights
+    if settings.nuclear_weights:
+        return weights * (nuclear_share(nodes.composition) + _LEAST_SHARE)
+    return weights
 
 
 def mean_feature(graph: HeteroData, settings: CompositionSettings) -> Tensor:

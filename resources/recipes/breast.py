@@ -15,6 +15,7 @@ from figures import (
     print_faithfulness,
     print_figures,
     print_placement,
+    print_tissue_classes,
     scores,
 )
 from networks import ARCHITECTURES, uncalibrated_model
@@ -63,3 +64,4 @@ if __name__ == "__main__":
     print_encoder_alone(found["breast-hact"])
     print_faithfulness(found["breast-hact"])
     print_placement(found["breast-hact"])
+    print_tissue_classes(chosen.data, found["breast-hact"][0][0])

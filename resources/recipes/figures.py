@@ -7,12 +7,17 @@ from zlib import crc32
 
 import numpy as np
 import shapely
+from nuclei import brca_m2c
 from records import Record, logits_without_a_fifth
 from scipy.special import softmax
 from thresholds import Tried, fit_trust, is_decided, is_right
 from trials import BACH, LABORATORY, PATIENTS, SAME_TISSUE, Trial
 
+from napari_hact.analysis.stages import Stages
+from napari_hact.graphs.composition import nuclear_share
 from napari_hact.graphs.tensors import mean_feature
+from napari_hact.images.grids import values_at
+from napari_hact.images.picture import Picture
 from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
 from napari_hact.spec.answer import Answer
@@ -125,7 +130,7 @@ def print_placement(runs: Sequence[tuple[Model, list[Record]]]) -> None:
                 graph, label = record.graphs["hact"], int(record.prediction(model).logits.argmax())
                 heat = explain(model.classifier.network, graph, "gradcam")[label].regions
                 areas = graph["tissue"].area_um2.numpy()
-                shares = graph["tissue"].composition[:, : len(NUCLEUS_TYPES)].sum(dim=1).numpy()
+                shares = nuclear_share(graph["tissue"].composition).numpy()
                 order = np.argsort(-heat)
                 top = order[areas[order].cumsum() <= areas.sum() / 5]
                 ratios.append(
@@ -135,6 +140,21 @@ def print_placement(runs: Sequence[tuple[Model, list[Record]]]) -> None:
         f"Nuclear share of the top fifth, on {len(ratios)} carcinomas: {np.mean(ratios):.2f} times"
     )
     print(f"The lesion map's peak is in {sum(hits)} of {len(hits)} foci")
+
+
+def print_tissue_classes(data: Path, model: Model) -> None:
+    """The class of the superpixel under each annotated nucleus of the left-out patients."""
+    found = defaultdict(Counter)
+    for image, points, types in brca_m2c(data, left_out=True):
+        stages = Stages(Picture(image).region(0.5)).using(model)
+        numbers = values_at(stages.superpixels().labels, stages.region.size_um, (points + 0.5) / 2)
+        classes = np.append("none", stages.tissue_classes().names)[numbers]
+        for index, name in zip(types, classes.tolist(), strict=True):
+            found[NUCLEUS_TYPES[index]][name] += 1
+    for name, counts in found.items():
+        print(
+            name, counts.total(), {key: round(n / counts.total(), 3) for key, n in counts.items()}
+        )
 
 
 def _evaluation(card: ModelCard, judged: Sequence[Judged], kind: str) -> Evaluation:

@@ -8,6 +8,7 @@ import numpy as np
 from common import log_every
 from corpus import HEADS
 from encoder import encoder_file
+from nuclei import TYPED_NUCLEI
 from runs import RUNS, breast_cases
 
 import napari_hact
@@ -20,7 +21,7 @@ from napari_hact.spec.architectures import BaselineSettings
 from napari_hact.spec.card import ModelCard
 from napari_hact.spec.encoders import VitSettings
 from napari_hact.spec.folder import CARD, write_card
-from napari_hact.spec.preprocessing import FeatureSettings, NucleiSettings, Preprocessing, Scale
+from napari_hact.spec.preprocessing import FeatureSettings, Preprocessing, Scale
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.features.preparation import Prepared, Segmenter, prepare
 from napari_hact.training.fit.calibration import unvalidated
@@ -31,7 +32,7 @@ from napari_hact.training.splits.provenance import Provenance
 TASK = PRESETS["bach"]
 ARCHITECTURES = {"breast-hact": "hact", "breast-ms-rgcn": "ms-rgcn"}
 SETTINGS = Preprocessing(
-    nuclei=NucleiSettings(threshold=0.45, typed=True),
+    nuclei=TYPED_NUCLEI,
     encoder=VitSettings(heads=HEADS),
     features=FeatureSettings(
         scales=(Scale(mpp=1.2, views=1), Scale(mpp=2, views=2), Scale(mpp=3.2, views=2)),

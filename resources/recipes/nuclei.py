@@ -27,7 +27,12 @@ from napari_hact.images.picture import Picture
 from napari_hact.runtime.device import choose_device, prefers_bfloat16
 from napari_hact.runtime.inference import for_inference
 from napari_hact.runtime.weights import load_weights, save_weights
-from napari_hact.spec.preprocessing import NUCLEUS_TYPES, StainSettings
+from napari_hact.spec.preprocessing import (
+    NUCLEUS_TYPES,
+    NucleiSettings,
+    Preprocessing,
+    StainSettings,
+)
 from napari_hact.training.evaluation.scores import instance_scores, matched_points
 from napari_hact.training.fit.loop import Schedule
 from napari_hact.training.fit.nuclei import NucleiTile, tile_from_points, train_nuclei
@@ -49,6 +54,8 @@ MPP = {"monuseg": 0.25, "tnbc": 0.25, "nuinsseg": 0.18}
 FIRST_SHARES = {"monuseg": 0.68, "tnbc": 0.19, "nuinsseg": 0.13}
 SECOND_SHARES = {"monuseg": 0.33, "tnbc": 0.08, "nuinsseg": 0.03}
 TYPED_SHARES = {"brca-m2c": 0.41, "consep": 0.1, "crc": 0.05}
+
+TYPED_NUCLEI = NucleiSettings(threshold=0.45, typed=True)
 
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]
 """An image, its (y, x) points and the index of each one's type."""
@@ -104,7 +111,9 @@ def consep(more: Path) -> Iterator[NucleiTile]:
 def found_in(image: np.ndarray, mpp: float, network: NucleiNet) -> Segmentation:
     region = Picture(image).region(mpp)
     # What is known to be H&E needs no check of its colours.
-    return Stages(region, nuclei_net=network, given={"tissue": unchecked_tissue(region)}).nuclei()
+    given = {"tissue": unchecked_tissue(region)}
+    settings = Preprocessing(nuclei=TYPED_NUCLEI if network.types else NucleiSettings())
+    return Stages(region, settings, nuclei_net=network, given=given).nuclei()
 
 
 def typed_tiles(options: Namespace, first: NucleiNet) -> dict[str, list[NucleiTile]]:
@@ -167,7 +176,7 @@ def print_scores(data: Path, network: NucleiNet) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("more", type=Path, help="the folder that holds the further repositories")
-    parser.add_argument("--steps", type=int, nargs=2, default=(12_000, 8000), help="of each round")
+    parser.add_argument("--steps", type=int, nargs=2, default=(12_000, 9000), help="of each round")
     options = parser.parse_args()
     device = choose_device(options.device)
     first = for_inference(load_weights(NucleiNet(), trained(options), device))
