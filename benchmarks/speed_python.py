@@ -13,7 +13,7 @@ from timing import MPP, median_seconds, seconds, squares
 import napari_hact
 from napari_hact.analysis.pipeline import analyse
 from napari_hact.analysis.stages import Stages
-from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.structure import build_tile_grid
 from napari_hact.graphs.tensors import tile_graph
 from napari_hact.images.picture import Picture
 from napari_hact.runtime.bundled import SECOND_OPINION

@@ -16,7 +16,7 @@ from napari_hact.runtime import device as devices
 from napari_hact.runtime.bundled import BUNDLED_MODELS
 from napari_hact.runtime.device import choose_device, inference_precision, list_devices
 from napari_hact.runtime.errors import HactError
-from napari_hact.runtime.inference import for_inference
+from napari_hact.runtime.weights import for_inference
 
 
 @pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")

@@ -7,9 +7,13 @@ from scipy.spatial.distance import cdist
 
 from napari_hact.backbone.encoder import ResNetEncoder
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.multiscale import build_tile_grid
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
-from napari_hact.graphs.structure import Footprints, build_hierarchy, nearest_nuclei
+from napari_hact.graphs.structure import (
+    Footprints,
+    build_hierarchy,
+    build_tile_grid,
+    nearest_nuclei,
+)
 from napari_hact.images.grids import values_at
 from napari_hact.spec.preprocessing import CellGraphSettings
 

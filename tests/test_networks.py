@@ -10,8 +10,7 @@ from torch_geometric.nn import MultiAggregation, RGCNConv
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.features import superpixel_crop_centres
-from napari_hact.graphs.hand_crafted import hand_crafted
+from napari_hact.graphs.features import hand_crafted, superpixel_crop_centres
 from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES
 from napari_hact.images.picture import Picture
 from napari_hact.models.classifier import blank_network

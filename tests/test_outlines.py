@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_hact.exchange.outlines import is_outline_file, read_outlines
+from napari_hact.images.outlines import Plane, plane_at
 from napari_hact.images.picture import Picture
-from napari_hact.images.planes import Plane, plane_at
 from napari_hact.review.marks import outline_of, strokes_of
 from napari_hact.runtime.errors import InputError
 

@@ -22,8 +22,13 @@ from napari_hact.exchange.outlines import read_outlines
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
-from napari_hact.exchange.saved_review import is_slide_of, read_review, write_review
-from napari_hact.exchange.working_copies import WorkingCopies, WorkingCopy
+from napari_hact.exchange.saved_review import (
+    WorkingCopies,
+    WorkingCopy,
+    is_slide_of,
+    read_review,
+    write_review,
+)
 from napari_hact.images.picture import Picture
 from napari_hact.models.model import load_model
 from napari_hact.review.classifying import results

@@ -26,7 +26,7 @@ from napari_hact.exchange.saved_review import read_review
 from napari_hact.images.grids import values_at
 from napari_hact.images.picture import Picture
 from napari_hact.review.marks import Retyping
-from napari_hact.runtime import inference
+from napari_hact.runtime import weights
 from napari_hact.runtime.errors import InputError
 from napari_hact.spec.answer import ModelNote
 from napari_hact.training.datasets.near_duplicates import signature_of
@@ -85,7 +85,7 @@ def test_earlier_reviews_are_exported_without_measurements(version, tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
-    monkeypatch.setattr(inference, "inference_precision", lambda _: float32)
+    monkeypatch.setattr(weights, "inference_precision", lambda _: float32)
     shutil.unpack_archive(STORED / f"models-{version}.tar.xz", tmp_path, filter="data")
     for name, expected in json.loads((tmp_path / "expected.json").read_bytes()).items():
         model = napari_hact.load_model(tmp_path / name, "cpu")

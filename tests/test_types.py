@@ -13,7 +13,7 @@ from napari_hact.graphs.composition import (
     tile_owners,
     type_vectors,
 )
-from napari_hact.graphs.multiscale import build_tile_grid
+from napari_hact.graphs.structure import build_tile_grid
 from napari_hact.images.region import Region
 from napari_hact.review.marks import Retyping, with_retypings
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, TISSUE_CLASSES, SuperpixelSettings

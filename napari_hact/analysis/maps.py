@@ -10,8 +10,7 @@ import numpy as np
 
 from napari_hact.entities.concepts import concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation, Types
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import LinkedGraphs
+from napari_hact.graphs.structure import LinkedGraphs, TileGrid
 from napari_hact.images.grids import Floats
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence

@@ -8,10 +8,10 @@ from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.graphs.features import node_widths
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
+from napari_hact.models.classifier import answer_for_stored, predict
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import answer_for_stored, predict
 from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.torch_libraries import HeteroData

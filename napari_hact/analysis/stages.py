@@ -40,9 +40,14 @@ from napari_hact.graphs.features import (
     paper_node_features,
     paper_tile_features,
 )
-from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, build_pyramid
-from napari_hact.graphs.structure import Footprints, Hierarchy, build_hierarchy
+from napari_hact.graphs.structure import (
+    Footprints,
+    Hierarchy,
+    TileGrid,
+    build_hierarchy,
+    build_tile_grid,
+)
 from napari_hact.graphs.tensors import hact_graph, tile_graph, with_composition
 from napari_hact.images.grids import RGB, Floats, Indices, Mask, resize_nearest, values_at
 from napari_hact.images.labels import group_means

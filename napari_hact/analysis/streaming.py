@@ -12,16 +12,15 @@ from napari_hact.analysis.maps import NO_MAPS
 from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.tissue import InkedError, require_area, rough_tissue
-from napari_hact.graphs.multiscale import build_tile_grid
-from napari_hact.graphs.structure import Graph
+from napari_hact.graphs.structure import Graph, build_tile_grid
 from napari_hact.graphs.tensors import tile_graph
 from napari_hact.images.grids import RGB, Floats, Mask, resize, resize_nearest, shape_at, values_at
 from napari_hact.images.limits import MAX_STREAMED_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.images.tiling import Tile, tiles
+from napari_hact.models.classifier import predict
 from napari_hact.models.embeddings import Embeddings
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import predict
 from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.errors import RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part

@@ -17,9 +17,8 @@ from napari_hact.images.grids import RGB
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import ModelError, explaining
 from napari_hact.runtime.files import cache_folder, replacing, sha256
-from napari_hact.runtime.inference import Foreign
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.weights import fill_from_checkpoint, read_checkpoint, save_weights
+from napari_hact.runtime.weights import Foreign, fill_from_checkpoint, read_checkpoint, save_weights
 from napari_hact.spec.preprocessing import HOVER_MPP, HoverSettings
 
 # For each mode: the decoder's kernel, and the side of a window and of its output.

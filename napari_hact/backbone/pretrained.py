@@ -11,8 +11,8 @@ from torch.nn import functional
 from napari_hact.backbone.encoder import DESCRIBING, Encoder, Spacing
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import ModelError, from_extra
-from napari_hact.runtime.inference import Foreign
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.weights import Foreign
 from napari_hact.spec.encoders import PretrainedSettings
 
 TRANSFORMERS_TYPES = "vit", "dinov2", "dinov2_with_registers"

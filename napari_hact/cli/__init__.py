@@ -5,14 +5,8 @@ import sys
 
 import typer
 
-from napari_hact.cli.classify import classify
-from napari_hact.cli.compare import compare
-from napari_hact.cli.evaluate import evaluate
-from napari_hact.cli.import_model import import_model
-from napari_hact.cli.scan import scan
-from napari_hact.cli.segment import segment
-from napari_hact.cli.train import train
-from napari_hact.cli.view import view
+from napari_hact.cli.analysing import classify, scan, segment, view
+from napari_hact.cli.training import compare, evaluate, import_model, train
 from napari_hact.runtime.errors import HactError, describe
 from napari_hact.runtime.process import tune_own_process
 

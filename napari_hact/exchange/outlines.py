@@ -1,21 +1,27 @@
-"""Reading the outlines that other tools save, in full-resolution (x, y) pixels."""
+"""Reading outlines from QuPath's GeoJSON and from Aperio's and ASAP's XML, in (x, y) pixels."""
 
 import gzip
 import io
+import json
 import zipfile
 import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
+import numpy as np
+import shapely
+from defusedxml import ElementTree
 from shapely import affinity
 from shapely.errors import ShapelyError
+from shapely.geometry import shape
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.exchange.geojson_outlines import geojson_areas
-from napari_hact.exchange.xml_outlines import xml_areas
+from napari_hact.images.outlines import Area, Plane, ellipse, mended, polygon
 from napari_hact.images.picture import Picture
-from napari_hact.images.planes import Plane
 from napari_hact.runtime.errors import InputError
 
 _PLAIN_SUFFIXES = ".geojson", ".json", ".xml"
@@ -35,6 +41,14 @@ _FAULTS = (
     zipfile.BadZipFile,
     zlib.error,
 )
+# QuPath exports these beside the regions that a person drew.
+_NOT_REGIONS = {
+    *("detection", "cell", "tile"),
+    *("PathDetectionObject", "PathCellObject", "PathTileObject"),
+}
+_AREAS = "Polygon", "MultiPolygon"
+_APERIO_POLYGON, _APERIO_RECTANGLE, _APERIO_ELLIPSE = "0", "1", "2"
+_ASAP_AREAS = "polygon", "rectangle", "spline"
 
 
 class Outline(NamedTuple):
@@ -132,3 +146,98 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
         for name in archive.namelist()
         if name.lower().endswith(_PLAIN_SUFFIXES) and not Path(name).name.startswith(".")
     ]
+
+
+def geojson_areas(content: bytes) -> Iterator[Area]:
+    """Those nested in others come last."""
+    document = json.loads(content)
+    waiting = deque(
+        document if isinstance(document, list) else document.get("features", [document])
+    )
+    while waiting:
+        feature = waiting.popleft()
+        properties = feature.get("properties") or {}
+        waiting.extend(properties.get("childObjects") or ())
+        kinds = {properties.get("objectType"), properties.get("object_type"), feature.get("id")}
+        geometry = feature.get("geometry") or feature
+        parts = geometry.get("geometries") or [geometry]
+        if not kinds & _NOT_REGIONS and (
+            areas := [_with_islands(shape(p)) for p in parts if p.get("type") in _AREAS]
+        ):
+            area = shapely.GeometryCollection(areas) if areas[1:] else areas[0]
+            plane = geometry.get("plane") or {}
+            yield Area(
+                area,
+                str(properties.get("name") or ""),
+                _class_name(properties.get("classification")),
+                Plane(*(int(plane.get(axis, 0)) for axis in Plane._fields)),
+            )
+
+
+def _with_islands(area: BaseGeometry) -> BaseGeometry:
+    """Some tools list an island among a polygon's holes. It lies within an odd number of them."""
+    parts = []
+    for part in shapely.get_parts(area):
+        rings = np.array([shapely.Polygon(ring) for ring in part.interiors], object)
+        outer, inner = shapely.STRtree(rings).query(rings, "contains_properly")
+        depths = np.bincount(inner, minlength=len(rings))
+        parts.append(shapely.Polygon(part.exterior, [each.exterior for each in rings[depths == 0]]))
+        for island in np.flatnonzero(depths % 2):
+            holes = rings[inner[(outer == island) & (depths[inner] == depths[island] + 1)]]
+            parts.append(shapely.Polygon(rings[island].exterior, [each.exterior for each in holes]))
+    return shapely.MultiPolygon(parts) if len(parts) > shapely.get_num_geometries(area) else area
+
+
+def _class_name(given: Any) -> str:
+    if isinstance(given, dict):
+        given = given.get("name") or given.get("names")
+    return ": ".join(map(str, given)) if isinstance(given, list) else str(given or "")
+
+
+def xml_areas(content: bytes) -> Iterator[Area]:
+    """Arrows, rulers and points are not areas."""
+    root = ElementTree.fromstring(content.strip(b" \t\r\n") if content[:1].isspace() else content)
+    if root.tag not in ("Annotations", "ASAP_Annotations"):
+        raise ValueError(f"its outermost element is {root.tag}")
+    for annotation in root.iter("Annotation"):
+        yield from (_aperio_areas if root.tag == "Annotations" else _asap_areas)(annotation)
+
+
+def _aperio_areas(layer: Element) -> Iterator[Area]:
+    """A negative region is a hole in the regions of its own layer."""
+    regions = [(_aperio_area(each), each) for each in layer.iter("Region")]
+    holes = shapely.STRtree([area for area, each in regions if each.get("NegativeROA") == "1"])
+    for area, region in regions:
+        if region.get("NegativeROA") != "1" and area.area > 0:
+            near = holes.geometries[holes.query(area)]
+            cut = shapely.union_all([hole for hole in near if not hole.contains(area)])
+            yield Area(
+                area - cut if cut.area else area, region.get("Text", ""), layer.get("Name", "")
+            )
+
+
+def _aperio_area(region: Element) -> BaseGeometry:
+    kind = region.get("Type", _APERIO_POLYGON)
+    corners = _points(region.iterfind("Vertices/*"))
+    if kind in (_APERIO_RECTANGLE, _APERIO_ELLIPSE) and len(corners) == 2:
+        corners = shapely.get_coordinates(shapely.box(*corners.ravel()))[:4]
+        corners = ellipse(corners) if kind == _APERIO_ELLIPSE else corners
+    return mended(polygon(corners))
+
+
+def _asap_areas(annotation: Element) -> Iterator[Area]:
+    points = sorted(annotation.iter("Coordinate"), key=lambda each: int(each.get("Order", 0)))
+    if annotation.get("Type", "").lower() in _ASAP_AREAS and len(points) >= 3:
+        name, group = annotation.get("Name", ""), annotation.get("PartOfGroup", "None")
+        # ASAP names each one "Annotation 7" until the user does.
+        is_named = name.rstrip("0123456789").strip() != "Annotation"
+        yield Area(
+            polygon(_points(points)), name if is_named else "", "" if group == "None" else group
+        )
+
+
+def _points(elements: Iterable[Element]) -> np.ndarray:
+    # Both tools write a decimal comma where the computer's language has one.
+    return np.array(
+        [[float(each.attrib[axis].replace(",", ".")) for axis in "XY"] for each in elements]
+    )

@@ -16,7 +16,7 @@ from napari_hact.exchange.review_tables import (
     nucleus_outlines,
     nucleus_rows,
 )
-from napari_hact.images.planes import Plane
+from napari_hact.images.outlines import Plane
 from napari_hact.review.colouring import NO_CLASS, colour_of, label_colours, type_colours
 from napari_hact.review.result import Result
 from napari_hact.review.review import Review, Roi

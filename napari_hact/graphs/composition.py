@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from napari_hact.backbone.encoder import Encoder, TunedEncoder
 from napari_hact.entities.segmentation import Segmentation, Types
-from napari_hact.graphs.multiscale import TileGrid
 from napari_hact.graphs.pooling import Pyramid, pool
-from napari_hact.graphs.structure import Footprints
+from napari_hact.graphs.structure import Footprints, TileGrid
 from napari_hact.images.grids import Floats, Indices
 from napari_hact.spec.encoders import TISSUE
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, TISSUE_CLASSES, SuperpixelSettings

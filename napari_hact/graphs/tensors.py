@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from napari_hact.graphs.composition import nuclear_share
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import Hierarchy
+from napari_hact.graphs.structure import Hierarchy, TileGrid
 from napari_hact.images.grids import Floats
 from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.architectures import CompositionSettings

@@ -1,5 +1,6 @@
-"""The geometry of outlines, in (x, y) pixels."""
+"""The geometry of outlines in (x, y) pixels, and the plane of a stack that they lie in."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,30 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_hact.images.grids import Floats
 from napari_hact.images.limits import MAX_COORDINATE, MAX_VERTICES
-from napari_hact.images.planes import Plane
 from napari_hact.runtime.errors import InputError
 
 _FEW_VERTICES = 200
 _USUAL_OVERLAPS = 8
 _EDGES_AT_ONCE = 100
+
+
+class Plane(NamedTuple):
+    """From 0, as QuPath's files count."""
+
+    z: int = 0
+    t: int = 0
+
+    def __str__(self) -> str:
+        return f"z={self.z}, t={self.t}"
+
+
+def plane_at(place: Sequence[int], axes: Sequence[str]) -> Plane:
+    """Axes without such names are taken in the usual order: time, and then Z."""
+    indices = list(zip((axis.casefold() for axis in axes), place, strict=True))
+    named = {axis[0]: index for axis, index in indices if axis in ("z", "t", "time", "c")}
+    unnamed = [index for axis, index in indices if axis not in ("z", "t", "time", "c")]
+    found = dict(zip([each for each in "zt" if each not in named], unnamed[::-1], strict=False))
+    return Plane(*((found | named).get(axis, 0) for axis in "zt"))
 
 
 class Area(NamedTuple):

@@ -16,12 +16,11 @@ from tifffile import PHOTOMETRIC, TiffFile
 from napari_hact.images.colour import as_rgb, cmyk_as_rgb
 from napari_hact.images.grids import RGB
 from napari_hact.images.limits import check_pixel_count
+from napari_hact.images.metadata import decodes_as_ycbcr, pillow_pixel_size
 from napari_hact.images.picture import Picture, PixelSize
-from napari_hact.images.pixel_size import pillow_pixel_size
 from napari_hact.images.scenes import all_series, chosen_scene, scene_index, scene_titles, scenes_in
 from napari_hact.images.slides import SCANNER_SUFFIXES, is_scanners, scanned_picture
 from napari_hact.images.tiff import TIFF_SIGNATURES, is_slide_tiff, tiff_picture
-from napari_hact.images.tiff_tags import decodes_as_ycbcr
 from napari_hact.runtime.errors import InputError, naming_errors
 from napari_hact.runtime.files import stamp
 

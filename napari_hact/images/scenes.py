@@ -9,9 +9,8 @@ from tifffile import TiffFile, TiffPage, TiffPageSeries, xml2dict
 
 from napari_hact.images.grids import Shape
 from napari_hact.images.limits import MAX_MPP
+from napari_hact.images.metadata import flatten, has_false_depth, tiff_pixel_size
 from napari_hact.images.picture import PixelSize
-from napari_hact.images.pixel_size import tiff_pixel_size
-from napari_hact.images.tiff_tags import flatten, has_false_depth
 from napari_hact.runtime.errors import InputError
 
 _ASSOCIATED = re.compile(r"(?i)(^|[\W_])(label|macro|thumbnail|overview|preview)( ?image)?\W*$")

@@ -15,9 +15,9 @@ from tifffile import TiffFile
 from napari_hact.images.colour import as_rgb
 from napari_hact.images.grids import RGB, Shape
 from napari_hact.images.limits import MAX_MPP, MIN_MPP, check_tile
+from napari_hact.images.metadata import jpeg_colour_space
 from napari_hact.images.picture import Picture, PixelSize
 from napari_hact.images.pyramid import Level, StoredLevel, placed
-from napari_hact.images.tiff_tags import jpeg_colour_space
 from napari_hact.runtime.errors import InputError
 
 SCANNER_SUFFIXES = (

@@ -15,10 +15,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 from napari_hact.images.colour import as_8_bit, as_rgb, cmyk_as_rgb, ycbcr_as_rgb
 from napari_hact.images.grids import RGB
 from napari_hact.images.limits import MAX_PIXELS, check_pixel_count, check_tile
+from napari_hact.images.metadata import correct_colour_tags, decodes_as_ycbcr
 from napari_hact.images.picture import Picture
 from napari_hact.images.pyramid import Level, StoredLevel, placed
 from napari_hact.images.scenes import all_series, chosen_scene, scenes_in
-from napari_hact.images.tiff_tags import correct_colour_tags, decodes_as_ycbcr
 from napari_hact.runtime.errors import InputError
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

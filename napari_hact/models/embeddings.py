@@ -16,8 +16,8 @@ from napari_hact.graphs.composition import (
     nuclear_shares,
     tile_owners,
 )
-from napari_hact.graphs.multiscale import TileGrid, build_tile_grid
 from napari_hact.graphs.pooling import Pyramid, pool
+from napari_hact.graphs.structure import TileGrid, build_tile_grid
 from napari_hact.images.grids import Mask
 from napari_hact.spec.encoders import DIAGNOSIS, ORGAN, Head
 from napari_hact.spec.task import Task

@@ -19,8 +19,7 @@ from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.files import models_folder
-from napari_hact.runtime.inference import for_inference, shared_network
-from napari_hact.runtime.weights import Network
+from napari_hact.runtime.weights import Network, for_inference, shared_network
 from napari_hact.spec.card import ModelCard, Weights
 from napari_hact.spec.folder import CARD, hash_of, read_card, weight_file, write_card
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_hact.graphs.composition import N_COMPOSITION
-from napari_hact.graphs.multiscale import N_SCALE_RELATIONS
+from napari_hact.graphs.structure import N_SCALE_RELATIONS
 from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES, node_inputs, node_weights
 from napari_hact.models.network import Output, aggregate
 from napari_hact.runtime.errors import TooLargeError

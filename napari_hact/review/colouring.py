@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import ImageColor
 
 from napari_hact.entities.segmentation import Types
-from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import TileGrid
 from napari_hact.images.grids import Floats, Labels, resize, shape_at
 from napari_hact.images.region import Region
 from napari_hact.review.scan import Scan

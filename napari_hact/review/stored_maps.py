@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from napari_hact.analysis.maps import Maps
 from napari_hact.entities.concepts import TEXTURE
 from napari_hact.entities.segmentation import Segmentation, Types
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import Graph, LinkedGraphs
+from napari_hact.graphs.structure import Graph, LinkedGraphs, TileGrid
 from napari_hact.images.grids import Floats, Labels
 from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.region import Region

@@ -25,8 +25,7 @@ from napari_hact.entities.stain import normalise
 from napari_hact.entities.tissue import unchecked_tissue
 from napari_hact.images.picture import Picture
 from napari_hact.runtime.device import choose_device, prefers_bfloat16
-from napari_hact.runtime.inference import for_inference
-from napari_hact.runtime.weights import load_weights, save_weights
+from napari_hact.runtime.weights import for_inference, load_weights, save_weights
 from napari_hact.spec.preprocessing import (
     NUCLEUS_TYPES,
     NucleiSettings,

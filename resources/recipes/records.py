@@ -12,11 +12,11 @@ from trials import Trial, all_trials
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.graphs.tensors import ASSIGNMENT
+from napari_hact.models.classifier import Prediction, predict
 from napari_hact.models.embeddings import Embeddings
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import Prediction, predict
 from napari_hact.models.quality import Quality
 from napari_hact.runtime.errors import RefusedError
 from napari_hact.spec.architectures import HactSettings, MsRgcnSettings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from trials import BACH, FOCUS, LABORATORY, OTHER_BREAST, OTHER_ORGAN, OUTLINES, PATIENTS, Trial
 
-from napari_hact.models.prediction import Prediction
+from napari_hact.models.classifier import Prediction
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import ModelCard, Trust
 from napari_hact.training.fit.calibration import fit_temperature, focus_limits, rounded

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from timm.layers import SwiGLUPacked
 
 import napari_hact
-from napari_hact.runtime import inference
+from napari_hact.runtime import weights
 from napari_hact.runtime.errors import HactError
 from napari_hact.training.features import pretrained
 from napari_hact.training.features.pretrained import fetch_encoder
@@ -28,7 +28,7 @@ UNI_2 = SCALED | SWIGLU | {"mlp_ratio": 2.66667 * 2, "no_embed_class": True, "re
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder_at_full_precision(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(inference, "inference_precision", lambda _: torch.float32)
+    monkeypatch.setattr(weights, "inference_precision", lambda _: torch.float32)
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics
 
-from napari_hact.models.prediction import Prediction
+from napari_hact.models.classifier import Prediction
 from napari_hact.models.quality import Quality
 from napari_hact.models.trust import Signals, prediction_set
 from napari_hact.spec.task import Task

@@ -8,7 +8,7 @@ import tifffile
 from made_slides import write_scenes
 from PIL import Image
 
-from napari_hact.images.planes import Plane
+from napari_hact.images.outlines import Plane
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.viewer.state.images import pixel_size_of, plane_of
 

@@ -12,7 +12,7 @@ from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QApplication, QMessageBox
 from skimage.registration import phase_cross_correlation
 
-from napari_hact.exchange.working_copies import WorkingCopies
+from napari_hact.exchange.saved_review import WorkingCopies
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.viewer.state.reader import reader_for

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from napari_hact.images.grids import Indices
-from napari_hact.models.classifier import Classifier
+from napari_hact.models.classifier import Classifier, Prediction, predict
 from napari_hact.models.model import Model
-from napari_hact.models.prediction import Prediction, predict
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.spec.task import Task

@@ -20,9 +20,9 @@ from napari_hact.images.region import Region
 from napari_hact.models.embeddings import Embeddings
 from napari_hact.runtime.device import choose_device, device_of
 from napari_hact.runtime.errors import HactError
-from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
 from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.runtime.weights import shared_network
 from napari_hact.runtime.workers import Workers
 from napari_hact.spec.architectures import Architecture
 from napari_hact.spec.encoders import DIAGNOSIS, EncoderSettings, Head

@@ -19,8 +19,8 @@ from napari_hact.review.packing import Packed, pack, unpack
 from napari_hact.runtime.device import arithmetic, choose_device
 from napari_hact.runtime.errors import InputError, RefusedError
 from napari_hact.runtime.files import sha256
-from napari_hact.runtime.inference import shared_network
 from napari_hact.runtime.progress import Progress
+from napari_hact.runtime.weights import shared_network
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.preprocessing import Preprocessing

@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp, softmax
 
 from napari_hact.images.grids import Floats, Indices, Mask
-from napari_hact.models.prediction import Prediction
+from napari_hact.models.classifier import Prediction
 from napari_hact.models.quality import Quality
 from napari_hact.models.trust import prediction_set
 from napari_hact.spec.card import Confidence, Trust

@@ -15,8 +15,7 @@ from napari_hact.exchange.outlines import is_outline_file
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
-from napari_hact.exchange.saved_review import REVIEW_SUFFIX, is_slide_of, read_review
-from napari_hact.exchange.working_copies import WorkingCopy
+from napari_hact.exchange.saved_review import REVIEW_SUFFIX, WorkingCopy, is_slide_of, read_review
 from napari_hact.images.reading import IMAGE_SUFFIXES, is_slide
 from napari_hact.review.review import Review
 from napari_hact.runtime.errors import InputError

@@ -18,7 +18,7 @@ from qtpy.QtWidgets import (
 
 from napari_hact.batch.inputs import Input, each_scene, find_inputs
 from napari_hact.exchange.review_tables import Row, region_rows, write_region_table
-from napari_hact.exchange.working_copies import WorkingCopies
+from napari_hact.exchange.saved_review import WorkingCopies
 from napari_hact.images.reading import read_picture
 from napari_hact.review.review import Review
 from napari_hact.runtime.errors import InputError

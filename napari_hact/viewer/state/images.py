@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from shapely.geometry.base import BaseGeometry
 
+from napari_hact.images.outlines import Plane, plane_at
 from napari_hact.images.picture import Extent, Picture, PixelSize
-from napari_hact.images.planes import Plane, plane_at
 from napari_hact.images.reading import (
     is_plain_colour,
     read_picture,

@@ -10,8 +10,7 @@ from napari.layers import Image
 from napari.viewer import ViewerModel
 from qtpy.QtCore import QObject, Signal
 
-from napari_hact.exchange.saved_review import write_review
-from napari_hact.exchange.working_copies import WorkingCopies, WorkingCopy
+from napari_hact.exchange.saved_review import WorkingCopies, WorkingCopy, write_review
 from napari_hact.review.marks import Stroke, strokes_of
 from napari_hact.review.review import Review, Roi, Slide
 from napari_hact.runtime.errors import HactError, InputError, describe

@@ -13,10 +13,9 @@ from napari_hact.viewer.review import jobs
 from napari_hact.viewer.session import session_of
 from napari_hact.viewer.text import AMBER, show_text, text_label
 from napari_hact.viewer.train.case_view import CaseView
-from napari_hact.viewer.train.curves import Curves
 from napari_hact.viewer.train.data import DataPanel
 from napari_hact.viewer.train.form import TrainingForm
-from napari_hact.viewer.train.outcome import OutcomePanel
+from napari_hact.viewer.train.outcome import Curves, OutcomePanel
 from napari_hact.viewer.train.process import TrainingProcess
 from napari_hact.viewer.widgets.controls import button, confirmed, main_button
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
