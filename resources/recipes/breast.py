@@ -30,7 +30,7 @@ TRAINING_DATA = (
     "695 breast images of BACH (Aresta et al., 2019) and BreaKHis (Spanhol et al., 2016). The "
     "encoder started from DINOv2-S, and also learnt from BRCA-M2C, Cruz-Roa's tiles, and other "
     "organs from the Pathology Atlas, PANDA, MoNuSeg, CRCHistoPhenotypes and Kather's tiles. "
-    "Nuclei: MoNuSeg, TNBC and NuInsSeg."
+    "Nuclei: MoNuSeg, TNBC, NuInsSeg, BRCA-M2C, CoNSeP and CRCHistoPhenotypes."
 )
 
 

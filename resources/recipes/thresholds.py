@@ -17,7 +17,7 @@ SOURCES = [(BACH,), tuple(OUTLINES), (PATIENTS,), (LABORATORY,)]
 LIMITS = {
     "min_fine_detail": -1.05,
     "min_softest_detail": -1.0,
-    "min_nucleus_um2": 11.0,
+    "min_nucleus_um2": 11.9,
     "doubtful_nucleus_um2": 0.0,
     "min_tissue_mm2": 0.04,
     "max_tissue_mm2": 2.25,
@@ -25,8 +25,10 @@ LIMITS = {
 }
 
 # Fitted on so few patients, lower thresholds do far worse on others.
-_STEPS = (np.arange(76, 101, 2) / 100).tolist()
+_STEPS = (np.arange(82, 101, 2) / 100).tolist()
 _OK_ACCURACY, _SET_ACCURACY = 0.905, 0.93
+# A new patient's focus may be fainter than the faintest that was tried.
+_FOCUS_MARGIN = 0.4
 # Benign lesions of the stroma are called Normal with any confidence.
 _NEVER_ALONE = {"Normal": 1.0}
 
@@ -109,6 +111,6 @@ def _focus_limits(tried: Sequence[Tried]) -> dict[str, object]:
     ]
     pasted = [e.prediction.signals.foci["Invasive"] for e in tried if e.trial.kind == FOCUS]
     return {
-        "doubtful_foci": focus_limits(mild, 0.9) | {"Invasive": rounded(min(pasted) - 0.01)},
+        "doubtful_foci": focus_limits(mild, 0.9) | {"Invasive": rounded(min(pasted) - _FOCUS_MARGIN)},
         "decisive_focus": max(0, focus_limits(mild, 0.94)["Invasive"]),
     }
