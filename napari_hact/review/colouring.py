@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
+from napari_hact.analysis.maps import Maps
+from napari_hact.analysis.measurements import SUSPECTED
 from napari_hact.entities.segmentation import Types
-from napari_hact.graphs.structure import TileGrid
-from napari_hact.images.grids import Floats, Labels, resize, shape_at
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.images.grids import Floats, Labels, Mask, Shape, resize, resize_nearest, shape_at
 from napari_hact.images.region import Region
 from napari_hact.review.scan import Scan
 from napari_hact.spec.answer import CANNOT_TELL, Answer, ModelNote
 
 Heat = NDArray[np.uint8]
 RGBA = NDArray[np.uint8]
+Ramp = tuple[tuple[float, float, float, float], ...]
 
 # Clear through teal to yellow: it rises in lightness, and none of it occurs in H&E.
 HEAT = (
@@ -27,6 +30,15 @@ HEAT = (
     (1.0, 0.95, 0.0, 1.0),
 )
 HEAT_OPACITY = 0.55
+# From clear to red, over the probabilities from 0 to 1. A dark line runs along `SUSPECTED`.
+LESION_HEAT = (
+    (0.95, 0.0, 0.0, 0.0),
+    (0.95, 0.0, 0.0, 0.0),
+    (0.95, 0.0, 0.0, 0.3),
+    (0.95, 0.0, 0.0, 0.42),
+    (0.95, 0.0, 0.0, 0.55),
+)
+LESION_LINE = "#3d0000"
 NO_CLASS = "#6b6b6b"
 NOT_JUDGED = "#000000"
 
@@ -53,8 +65,9 @@ TYPE_COLOURS = {
     **dict.fromkeys(("dead", "miscellaneous"), "#1a1a1a"),
     "unknown": NO_CLASS,
 }
-_ATTENTION_MPP = 4.0
-_ATTENTION_SIDE = 2000
+_SMOOTH_MPP, _SMOOTH_SIDE = 2.0, 1500
+_MARKED_NUCLEI = 0.3
+_FAINTEST_NUCLEUS = 0.45
 
 
 def class_colours(model: ModelNote) -> dict[str, str]:
@@ -71,7 +84,7 @@ def label_colours(model: ModelNote) -> dict[str, str]:
 
 def type_colours(types: Types | None) -> dict[str, str]:
     """A published type has the same colour in every region."""
-    names = sorted(set(types.names.tolist())) if types else []
+    names = sorted(set(types.names.tolist()) - {""}) if types else []
     spare = cycle(_CLASSES)
     return {name: TYPE_COLOURS.get(name) or next(spare) for name in names}
 
@@ -96,22 +109,73 @@ def class_key(model: ModelNote) -> dict[str, str]:
 
 def ranked_heat(labels: Labels, values: Floats) -> Heat:
     """Colour by rank: by value, a uniform lesion is painted over and one outlier hides the rest."""
-    rank = np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
-    return np.append(0, np.round(255 * (values > 0) * rank**3)).astype(np.uint8)[labels]
+    return _painted(labels, (values > 0) * _ranks(values) ** 3)
+
+
+def evidence_heat(maps: Maps, name: str) -> Heat:
+    """Of the superpixels, but for the empty ones."""
+    assert maps.superpixels is not None
+    return ranked_heat(maps.superpixels.labels, maps.evidence[name].regions * _is_filled(maps))
+
+
+def nuclear_heat(labels: Labels, values: Floats) -> Heat:
+    """A nucleus is too small to show a faint colour, so the top ones are all marked clearly."""
+    ranks, least = _ranks(values), 1 - _MARKED_NUCLEI
+    heat = np.interp(ranks, (least, 1), (_FAINTEST_NUCLEUS, 1))
+    return _painted(labels, heat * (ranks > least) * (values > 0))
 
 
 def attention_heat(region: Region, tiles: TileGrid, attention: Floats) -> Heat:
-    mpp = max(_ATTENTION_MPP, max(region.size_um) / _ATTENTION_SIDE)
-    shape = shape_at(region.size_um, mpp)
-    heat: Any = resize(ranked_heat(tiles.labels, attention), shape)
-    heat = cv2.GaussianBlur(heat, (0, 0), 0.3 * tiles.tile_um / mpp)
-    return cv2.convertScaleAbs(heat, alpha=255 / max(heat.max(), 1)) * region.inside(shape)
+    heat: Any = _smoothed(region, ranked_heat(tiles.labels, attention))
+    is_tissue = region.inside(heat.shape) & resize_nearest(tiles.labels > 0, heat.shape)
+    return cv2.convertScaleAbs(heat, alpha=255 / max(heat.max(), 1)) * is_tissue
 
 
-def heat_colours(heat: Heat) -> RGBA:
-    stops = np.linspace(0, 255, len(HEAT))
-    table = np.column_stack([np.interp(np.arange(256), stops, each) for each in np.transpose(HEAT)])
+def lesion_colours(maps: Maps) -> RGBA:
+    """A wash on the tissue that deepens with suspicion, and a line around the suspected lesion."""
+    assert maps.lesion is not None
+    lesion = _smoothed(maps.region, maps.lesion.astype(np.float32))
+    lesion *= maps.region.inside(lesion.shape)
+    pixels = heat_colours(on_tissue(np.round(255 * lesion).astype(np.uint8), maps), LESION_HEAT)
+    suspected = (lesion >= SUSPECTED).astype(np.uint8)
+    within = cv2.erode(suspected, np.ones((5, 5), np.uint8))
+    pixels[suspected > within] = *ImageColor.getrgb(LESION_LINE), 255
+    return pixels
+
+
+def on_tissue(heat: Heat, maps: Maps) -> Heat:
+    """Clear a heatmap over glass, ink and empty superpixels, if the maps tell where they are."""
+    if maps.superpixels is None:
+        return heat
+    shape: Shape = heat.shape[0], heat.shape[1]
+    return heat * np.append(False, _is_filled(maps))[resize_nearest(maps.superpixels.labels, shape)]
+
+
+def heat_colours(heat: Heat, ramp: Ramp = HEAT) -> RGBA:
+    stops = np.linspace(0, 255, len(ramp))
+    table = np.column_stack([np.interp(np.arange(256), stops, each) for each in np.transpose(ramp)])
     return np.round(255 * table).astype(np.uint8)[heat]
+
+
+def _ranks(values: Floats) -> Floats:
+    return np.searchsorted(np.sort(values), values, side="right") / max(len(values), 1)
+
+
+def _painted(labels: Labels, heat: Floats) -> Heat:
+    return np.append(0, np.round(255 * heat)).astype(np.uint8)[labels]
+
+
+def _is_filled(maps: Maps) -> Mask:
+    """Of each superpixel."""
+    if maps.tissue_classes is None:
+        return np.ones(len(maps.superpixels or ()), bool)
+    return maps.tissue_classes.names != "empty"
+
+
+def _smoothed(region: Region, grid: NDArray[Any]) -> NDArray[Any]:
+    """Enlarge a coarse grid over the region, so that its cells no longer show."""
+    shape = shape_at(region.size_um, max(_SMOOTH_MPP, max(region.size_um) / _SMOOTH_SIDE))
+    return cv2.GaussianBlur(resize(grid, shape), (0, 0), 0.25 * shape[0] / len(grid))
 
 
 def class_map(scan: Scan) -> RGBA:

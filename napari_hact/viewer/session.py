@@ -19,6 +19,8 @@ from napari_hact.viewer.layers.outlines import OutlineLayer, strokes_in, user_sh
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.layers.pointer import Pointer
 from napari_hact.viewer.layers.results import ResultLayers
+from napari_hact.viewer.layers.retyping import Retyper
+from napari_hact.viewer.layers.ruler import Ruler
 from napari_hact.viewer.layers.scan import ScanLayer
 from napari_hact.viewer.state.images import extent_of, labels_snapshot
 from napari_hact.viewer.state.review import ReviewState
@@ -50,7 +52,10 @@ class Session(QObject):
         self.state, self.overlays = ReviewState(viewer), Overlays(viewer)
         self.outlines, self.scan = OutlineLayer(viewer, self.state), ScanLayer(viewer, self.state)
         self.results = ResultLayers(self.state, self.overlays)
-        self.pointer = Pointer(viewer, self.state, self.overlays)
+        self.retyper = Retyper(self.state, self.overlays, self.results)
+        self.ruler = Ruler(viewer, self.state)
+        self.overlays.tools_reset.connect(self.ruler.stop)
+        self.pointer = Pointer(viewer, self.state, self.overlays, self.retyper)
         # Through its callbacks, the viewer keeps the session for as long as it lives itself.
         viewer.mouse_drag_callbacks.append(self._on_press)
         viewer.mouse_move_callbacks.append(self.pointer.on_move)
@@ -72,6 +77,12 @@ class Session(QObject):
         """Bring the review up to date with what the user is still drawing or painting."""
         self.outlines.finish()
         self.results.store_corrections()
+
+    def put_tools_down(self) -> None:
+        """Go back to panning, so that the next tool has the mouse to itself."""
+        self.overlays.reset_tools()
+        if (active := self.viewer.layers.selection.active) is not None:
+            active.mode = "pan_zoom"
 
     def chosen_extent(self, image: Image | None) -> Extent:
         """Return a shape of the user's own layer, or the chosen region, or the whole image."""

@@ -28,5 +28,11 @@ def plain_tip(text: str) -> str:
     return "<p>" + html.escape(text).replace("\n", "<br>") + "</p>"
 
 
+def length_text(um: float) -> str:
+    if um >= 999.5:
+        return f"{um / 1000:.2f} mm"
+    return f"{um:.0f} µm" if um >= 99.95 else f"{um:.1f} µm"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

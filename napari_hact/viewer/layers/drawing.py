@@ -3,35 +3,45 @@
 A `Drawing` is plain data for one layer, so these functions can run in a worker thread.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from napari.utils.colormaps import AVAILABLE_COLORMAPS
+from napari.utils.colormaps import AVAILABLE_COLORMAPS, CyclicLabelColormap
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_hact.analysis.maps import Maps
-from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.structure import Graph, LinkedGraphs, TileGrid
-from napari_hact.images.grids import RGB, Floats, resize
+from napari_hact.entities.segmentation import Segmentation, Types
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import Graph
+from napari_hact.images.grids import RGB, Floats, Indices, resize
 from napari_hact.images.region import Region
 from napari_hact.review.colouring import (
     HEAT,
     HEAT_OPACITY,
+    TISSUE_COLOURS,
     attention_heat,
-    ranked_heat,
+    evidence_heat,
+    lesion_colours,
+    nuclear_heat,
+    on_tissue,
     type_colours,
 )
 from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_image, transformed
 
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
-_BLUE, _SKY, _NAVY = "#0057e7", "#40d8ff", "#002b49"
+_BLUE, _NAVY = "#0057e7", "#002b49"
+_MIXED_EDGE = "#2a2e33"
+SCALE_COLOURS = {"fine": _YELLOW, "middle": "#00b060", "coarse": "#101010"}
+_MAX_COLOURED, _SPARE_LABELS = 64_000, 1000
+"""Together under the 65,535 colours that napari can cycle through."""
 _MAX_DOTS = 10_000
 _MAX_FLAT_PIXELS = 2_400_000
 _MAX_FLAT_LENGTH = 8192
 _SMALLEST_LEVEL = 700
 MEASURE = "Nucleus measure"
 TYPES = "Nucleus types"
+CLASSES = "Tissue classes"
 SELECTION = "Selected region"
 
 
@@ -52,23 +62,27 @@ ATTENTION = Toggle("Attention", "Alt+8", "Where MS-RGCN looked, which is not whe
 SUPERPIXELS = Toggle(
     "Tissue regions",
     "Alt+5",
-    "Patches of similar colour, in the layer Tissue regions. Click one to see its nuclei.",
+    "Patches of similar colour, by tissue class. Click one to see its nuclei.",
     label="Superpixels",
 )
-NUCLEI = Toggle("Nuclei", "Alt+3", "The contour of each nucleus.")
+NUCLEI = Toggle("Nuclei", "Alt+3", "Each nucleus, in the colour of its type.")
 ASSIGNMENT = Toggle("Assignment", "Alt+7", "A line from each nucleus to its superpixel.")
 CELL_GRAPH = Toggle("Cell graph", "Alt+4", "Each nucleus joined to its nearest neighbours.")
 TISSUE_GRAPH = Toggle("Tissue graph", "Alt+6", "Each superpixel joined to those that it touches.")
-MULTISCALE_GRAPH = Toggle("Multi-scale graph", "Alt+0", "MS-RGCN's tiles at three magnifications.")
+MULTISCALE_GRAPH = Toggle(
+    "Multi-scale graph", "Alt+0", "MS-RGCN's tile under the pointer, and its neighbours."
+)
+LESION = Toggle("Lesion map", "Alt+M", "Where the model suspects carcinoma.")
 
 # From the bottom layer to the top one.
 TOGGLES = (
     NORMALISED,
     EVIDENCE,
     ATTENTION,
-    NUCLEAR_EVIDENCE,
+    LESION,
     SUPERPIXELS,
     NUCLEI,
+    NUCLEAR_EVIDENCE,
     ASSIGNMENT,
     CELL_GRAPH,
     TISSUE_GRAPH,
@@ -94,13 +108,18 @@ class Drawing:
     def is_pyramid(self) -> bool:
         return isinstance(self.data, list)
 
+    @property
+    def is_main(self) -> bool:
+        """Whether it is the layer that its checkbox stands for, and not dots or a tint on that."""
+        return self.toggle is not None and self.name == self.toggle.name
+
 
 def normalised(region: Region, pixels: RGB) -> list[Drawing]:
     return [_raster(NORMALISED, "image", pixels, region, rgb=True)]
 
 
 def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
-    return [_contours(NUCLEI, found, region, _GREEN)]
+    return _objects(NUCLEI, TYPES, found, region, type_colours(found.types), _GREEN, 0.6)
 
 
 def measure(
@@ -114,64 +133,87 @@ def measure(
     return _raster(MEASURE, "image", pixels, region, **_shaded(colours, "measure")), (low, high)
 
 
-def types(region: Region, found: Segmentation) -> list[Drawing]:
-    if found.types is None:
-        return []
-    colours: dict[int | None, str] = dict(enumerate(type_colours(found.types).values(), start=1))
-    numbers = np.append(0, 1 + np.unique(found.types.names, return_inverse=True)[1])
-    pixels = numbers.astype(np.uint8)[found.labels]
-    return [_raster(TYPES, "labels", pixels, region, 0.8, colormap={None: "transparent"} | colours)]
+def classed_superpixels(maps: Maps) -> Segmentation | None:
+    """The superpixels, with their tissue classes as their types."""
+    found = maps.superpixels
+    return None if found is None else replace(found, types=maps.tissue_classes)
 
 
 def superpixels(region: Region, found: Segmentation) -> list[Drawing]:
-    return [_contours(SUPERPIXELS, found, region, _NAVY)]
+    return _objects(SUPERPIXELS, CLASSES, found, region, TISSUE_COLOURS, _NAVY, 0.35)
 
 
-def graphs(region: Region, hierarchy: LinkedGraphs) -> list[Drawing]:
-    cells, tissue, assigned = hierarchy.cells, hierarchy.tissue, hierarchy.assignment >= 0
-    links = cells.positions_um[assigned], tissue.positions_um[hierarchy.assignment[assigned]]
-    drawings = [
-        _lines(ASSIGNMENT, *links, region, _ORANGE, width_um=0.6),
-        *_graph(CELL_GRAPH, cells, region, _YELLOW, width_um=0.9),
-        *_graph(TISSUE_GRAPH, tissue, region, _BLUE, width_um=1.6),
+def cell_graph(maps: Maps) -> list[Drawing]:
+    if maps.hierarchy is None or maps.nuclei is None:
+        return []
+    cells, types = maps.hierarchy.cells, maps.nuclei.types
+    colours = _colours(types, type_colours(types), _YELLOW, len(cells))
+    return _graph(CELL_GRAPH, cells, maps, colours, width_um=1.2, dot_um=4.5)
+
+
+def graphs(maps: Maps) -> list[Drawing]:
+    if (hierarchy := maps.hierarchy) is None:
+        return []
+    cells, tissue, classes = hierarchy.cells, hierarchy.tissue, maps.tissue_classes
+    owners = hierarchy.assignment[assigned := hierarchy.assignment >= 0]
+    links = cells.positions_um[assigned], tissue.positions_um[owners]
+    link_colours = _colours(classes, TISSUE_COLOURS, _ORANGE, len(tissue))[owners]
+    node_colours = _colours(classes, TISSUE_COLOURS, _BLUE, len(tissue))
+    return [
+        _lines(ASSIGNMENT, *links, maps.region, link_colours, width_um=0.9),
+        *cell_graph(maps),
+        *_graph(TISSUE_GRAPH, tissue, maps, node_colours, width_um=1.6, dot_um=11),
     ]
-    # Dots take five times as long to show as the lines that meet at them.
-    return [each for each in drawings if each.kind != "points" or len(cells) <= _MAX_DOTS]
 
 
 def evidence(maps: Maps, name: str) -> list[Drawing]:
-    region, values = maps.region, maps.evidence[name]
     if maps.nuclei is None or maps.superpixels is None:
         return []
+    of_nuclei = nuclear_heat(maps.nuclei.labels, maps.evidence[name].nuclei)
     return [
-        _heatmap(EVIDENCE, ranked_heat(maps.superpixels.labels, values.regions), region),
-        _heatmap(NUCLEAR_EVIDENCE, ranked_heat(maps.nuclei.labels, values.nuclei), region, 1.0),
+        _heatmap(EVIDENCE, evidence_heat(maps, name), maps.region),
+        _heatmap(NUCLEAR_EVIDENCE, of_nuclei, maps.region, 1.0),
     ]
 
 
-def multiscale(region: Region, tiles: TileGrid, attention: Floats) -> list[Drawing]:
-    # A tile's three magnifications share one place, so they are fanned out around it.
-    fan = np.array([(-1.0, 0.2), (0.9, -1.0), (0.3, 1.0)]) * tiles.tile_um / 8
-    places = (tiles.graph.positions_um[:, None] + fan).reshape(-1, 2)
-    (beside, scale), (within, _) = tiles.neighbour_edges(), tiles.scale_edges()
-    edges = np.hstack([beside, within])
-    palette = transform_color([_YELLOW, _SKY, _BLUE, _NAVY])
-    colours = palette[np.append(scale, np.full(within.shape[1], 3))][edges[0] < edges[1]]
-    starts, ends = places[edges[:, edges[0] < edges[1]]]
-    return [
-        _heatmap(ATTENTION, attention_heat(region, tiles, attention), region),
-        _lines(MULTISCALE_GRAPH, starts, ends, region, colours, width_um=1.6),
-    ]
+def lesion(maps: Maps) -> list[Drawing]:
+    if maps.lesion is None:
+        return []
+    style: dict[str, Any] = {"rgb": True, "interpolation2d": "linear"}
+    return [_raster(LESION, "image", lesion_colours(maps), maps.region, **style)]
+
+
+def attention(maps: Maps) -> list[Drawing]:
+    if maps.tiles is None or maps.attention is None:
+        return []
+    heat = on_tissue(attention_heat(maps.region, maps.tiles, maps.attention), maps)
+    return [_heatmap(ATTENTION, heat, maps.region)]
+
+
+def tile_neighbours(region: Region, tiles: TileGrid, index: int) -> list[Drawing]:
+    """At each scale, the square that one tile sees and a line to each of its neighbours."""
+    places, (senders, receivers) = tiles.graph.positions_um, tiles.graph.both_ways
+    centre, others = places[index], places[receivers[senders == index]]
+    square = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) * tiles.tile_um / 2
+    starts, ends = [], []
+    for scale in range(len(SCALE_COLOURS)):
+        # A tile's scales share one centre, so their lines are set side by side.
+        corners, aside = centre + square * 2**scale, (scale - 1) * tiles.tile_um / 12
+        starts.append(np.vstack([corners, np.broadcast_to(centre + aside, others.shape)]))
+        ends.append(np.vstack([np.roll(corners, 1, axis=0), others + aside]))
+    colours = transform_color([*SCALE_COLOURS.values()]).repeat(len(starts[0]), axis=0)
+    lines = np.vstack(starts), np.vstack(ends)
+    return [_lines(MULTISCALE_GRAPH, *lines, region, colours, width_um=tiles.tile_um / 18)]
 
 
 def selection(maps: Maps, index: int) -> list[Drawing]:
-    """Tint one superpixel in blue, and its nuclei in yellow."""
+    """Tint one superpixel in white, and its nuclei in yellow."""
     if maps.nuclei is None or maps.superpixels is None or maps.hierarchy is None:
         return []
     labels, inside = maps.nuclei.labels, maps.superpixels.labels == index + 1
     marks = resize(inside.view(np.uint8), (labels.shape[0], labels.shape[1]))
     marks[np.append(False, maps.hierarchy.assignment == index)[labels]] = 2
-    colours = {None: "transparent", 1: f"{_SKY}80", 2: _YELLOW}
+    colours = {None: "transparent", 1: "#ffffffa0", 2: _YELLOW}
     return [_raster(SELECTION, "labels", marks, maps.region, colormap=colours)]
 
 
@@ -203,25 +245,72 @@ def _heatmap(toggle: Toggle, heat: Any, region: Region, opacity: float = HEAT_OP
     return _raster(toggle, "image", heat, region, opacity, **_shaded(HEAT, "evidence"))
 
 
-def _contours(toggle: Toggle, found: Segmentation, region: Region, colour: str) -> Drawing:
-    style: dict[str, Any] = {"colormap": ["transparent", colour], "contour": 1}
-    return _raster(toggle, "labels", found.labels.copy(), region, **style)
+def _numbered(types: Types, key: dict[str, str]) -> Indices:
+    """The place of each type in the key, from 1. It is 0 for a type that the key lacks."""
+    numbers = np.zeros(len(types.names), np.int64)
+    for number, name in enumerate(key, start=1):
+        numbers[types.names == name] = number
+    return numbers
+
+
+def _colours(types: Types | None, key: dict[str, str], plain: str, count: int) -> Floats:
+    """The colour of each of `count` objects, which is `plain` for one without a type."""
+    numbers = np.zeros(count, np.int64) if types is None else _numbered(types, key)
+    return transform_color([plain, *key.values()])[numbers]
+
+
+def _objects(
+    toggle: Toggle,
+    tint_name: str,
+    found: Segmentation,
+    region: Region,
+    key: dict[str, str],
+    plain: str,
+    opacity: float,
+) -> list[Drawing]:
+    """A tint for each type, which shows from afar, and then the contours that can be painted."""
+    types = found.types
+    # With a colour for each label in a dictionary, napari takes seconds.
+    is_coloured = types is not None and len(types.names) <= _MAX_COLOURED
+    own = _colours(types if is_coloured else None, key, plain, 0)
+    spare = transform_color(plain).repeat(_SPARE_LABELS, axis=0)
+    cycle = CyclicLabelColormap(colors=np.vstack([np.zeros(4), own, spare]))
+    contours = _raster(toggle, "labels", found.labels.copy(), region, colormap=cycle, contour=1)
+    if types is None:
+        return [contours]
+    pixels = np.append(0, _numbered(types, key)).astype(np.uint8)[found.labels]
+    colours = {None: "transparent", **dict(enumerate(key.values(), start=1))}
+    tint = _raster(toggle, "labels", pixels, region, opacity, colormap=colours)
+    return [replace(tint, name=tint_name), contours]
 
 
 def _graph(
-    toggle: Toggle, graph: Graph, region: Region, colour: str, width_um: float
+    toggle: Toggle, graph: Graph, maps: Maps, colours: Floats, width_um: float, dot_um: float
 ) -> list[Drawing]:
-    points = transformed(micrometres_to_image(region), graph.positions_um)
-    style = {"face_color": colour, "border_width": 0, "size": 3.5 * width_um / region.mpp}
+    """An edge has its nodes' colour, or is dark if they differ."""
+    region, (first, second) = maps.region, colours[graph.edges]
+    is_alike = (first == second).all(axis=1, keepdims=True)
+    edge_colours = np.where(is_alike, first, transform_color(_MIXED_EDGE))
     starts, ends = graph.positions_um[graph.edges]
-    nodes = Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)
-    return [_lines(toggle, starts, ends, region, colour, width_um), nodes]
+    edges = _lines(toggle, starts, ends, region, edge_colours, width_um)
+    # Dots take five times as long to show as the lines that meet at them.
+    if len(maps.nuclei or ()) > _MAX_DOTS:
+        return [edges]
+    points = transformed(micrometres_to_image(region), graph.positions_um)
+    style = {"face_color": colours, "size": dot_um / region.mpp, "border_width": 0}
+    return [edges, Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)]
 
 
 def _lines(
-    toggle: Toggle, starts_um: Floats, ends_um: Floats, region: Region, colour: Any, width_um: float
+    toggle: Toggle,
+    starts_um: Floats,
+    ends_um: Floats,
+    region: Region,
+    colours: Floats,
+    width_um: float,
 ) -> Drawing:
     starts, ends = (transformed(micrometres_to_image(region), um) for um in (starts_um, ends_um))
-    style = {"edge_color": colour, "edge_width": width_um / region.mpp, "vector_style": "line"}
+    style = {"edge_width": width_um / region.mpp, "vector_style": "line"}
+    style |= {"edge_color": colours} if len(colours) else {}
     vectors = np.stack([starts, ends - starts], axis=1)
     return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, opacity=0.9)

@@ -48,6 +48,7 @@ class Overlays(QObject):
     claimed = Signal()
     """The overlays were cleared, for a new owner or for none."""
     corrected = Signal()
+    tools_reset = Signal()
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -76,11 +77,18 @@ class Overlays(QObject):
     def layers(self, toggle: Toggle) -> list[Layer]:
         return [self._layers[n] for n, each in self._drawings.items() if each.toggle is toggle]
 
+    def main_layer(self, toggle: Toggle) -> Layer | None:
+        return self._layers[toggle.name] if toggle.name in self._drawings else None
+
     def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
         """Fill the layer of each drawing's name, beginning with those that will be visible."""
         self.move_to(image)
         ordered = sorted(drawings, key=lambda each: not self._is_wanted(each))
         self._queue(partial(self._fill, drawing) for drawing in ordered)
+
+    def update(self, drawings: Iterable[Drawing]) -> None:
+        """Change filled layers where they stand. One that is being corrected keeps its labels."""
+        self._queue(partial(self._update, drawing) for drawing in drawings)
 
     def move_to(self, image: Image) -> None:
         if image is not self._image:
@@ -105,18 +113,18 @@ class Overlays(QObject):
 
     def make_editable(self, toggle: Toggle) -> None:
         """Replace a pyramid by its finest level, because napari cannot paint on a pyramid."""
-        for drawing in list(self._drawings.values()):
-            if drawing.toggle is toggle and drawing.is_pyramid:
-                self._fill(replace(drawing, data=drawing.data[0]))
+        if (drawing := self._drawings.get(toggle.name)) and drawing.is_pyramid:
+            self._fill(replace(drawing, data=drawing.data[0]))
 
     def reset_tools(self) -> None:
         """Go back to panning, so that the next click on the tissue does not paint."""
         for layer in self._layers.values():
             if layer.mode != "pan_zoom":
                 layer.mode = "pan_zoom"
+        self.tools_reset.emit()
 
     def is_shown(self, toggle: Toggle) -> bool:
-        return any(layer.visible for layer in self.layers(toggle))
+        return (layer := self.main_layer(toggle)) is not None and bool(layer.visible)
 
     def set_shown(self, toggle: Toggle, shown: bool) -> None:
         self._shown = self._shown | {toggle} if shown else self._shown - {toggle}
@@ -182,6 +190,19 @@ class Overlays(QObject):
         _set_visible(layer, is_wanted)
         self._drawings[drawing.name] = drawing
 
+    def _update(self, drawing: Drawing) -> None:
+        if (before := self._drawings.get(drawing.name)) is None:
+            return
+        layer = self._layers[drawing.name]
+        if isinstance(layer, Labels):
+            if not drawing.is_correctable:
+                _finest(before)[:] = _finest(drawing)  # The coarser levels are views of it.
+            drawing = replace(drawing, data=before.data)
+        elif not np.array_equal(before.data, drawing.data):
+            _replace_data(layer, drawing.data)
+        _restyle(layer, drawing)
+        self._drawings[drawing.name] = drawing
+
     def _stack_on_image(self) -> None:
         """Put the layers above the current image, or remove them if it has gone."""
         layers, image = self._viewer.layers, self._image
@@ -227,8 +248,8 @@ class Overlays(QObject):
 
     def _on_visibility(self, event: Any) -> None:
         drawing = self._drawings.get(self._name_of(event.source) or "")
-        if drawing and (toggle := drawing.toggle):
-            self._shown = self._shown | {toggle} if event.source.visible else self._shown - {toggle}
+        if drawing and drawing.toggle and drawing.is_main:
+            self.set_shown(drawing.toggle, event.source.visible)
             self.changed.emit()
 
     def _on_removed(self, event: Any) -> None:
@@ -262,11 +283,20 @@ def _new_layer(drawing: Drawing, image: Image) -> Layer:
 def _refill(layer: Layer, drawing: Drawing, image: Image) -> None:
     _replace_data(layer, drawing.data)
     follow(image, layer, drawing.to_image)
+    _restyle(layer, drawing)
+
+
+def _restyle(layer: Layer, drawing: Drawing) -> None:
     for name in _RESTYLED:
         if name in drawing.style and len(drawing.data):
             setattr(layer, name, drawing.style[name])
     if isinstance(layer, Labels):
+        layer.colormap = drawing.style["colormap"]
         layer.features = drawing.style.get("features", {})
+
+
+def _finest(drawing: Drawing) -> Any:
+    return drawing.data[0] if drawing.is_pyramid else drawing.data
 
 
 def _empty(layer: Layer) -> None:

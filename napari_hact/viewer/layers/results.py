@@ -11,28 +11,25 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_hact.analysis.maps import NO_MAPS, Maps
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.images.grids import Labels
-from napari_hact.review.marks import MAP_OF, Correctable, Correction
-from napari_hact.review.packing import Packed, pack
+from napari_hact.review.marks import MAP_OF, Correctable, Correction, Retyping, with_retypings
+from napari_hact.review.packing import pack
 from napari_hact.review.result import Opinion, Result
 from napari_hact.review.review import Roi
 from napari_hact.review.stored_maps import unpack_place
 from napari_hact.runtime.progress import Progress
 from napari_hact.viewer.layers import drawing
+from napari_hact.viewer.layers.corrections import (
+    CORRECTABLE,
+    Paintable,
+    paintable,
+    paintable_drawings,
+)
 from napari_hact.viewer.layers.drawing import Drawing
 from napari_hact.viewer.layers.overlays import Overlays, Subject
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.worker import FILES, Runner, single_shot
 
-CORRECTABLE: dict[Correctable, drawing.Toggle] = {
-    "nuclei": drawing.NUCLEI,
-    "regions": drawing.SUPERPIXELS,
-}
-_HEATMAPS = drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.ATTENTION
-_DRAW = {"nuclei": drawing.nuclei, "regions": drawing.superpixels}
-
-StoredLabels = dict[Correctable, tuple[Packed, Labels]]
-"""The place and the labels of each layer that can be painted on, as last stored."""
+_HEATMAPS = drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.ATTENTION, drawing.LESION
 
 
 class _Part(NamedTuple):
@@ -41,7 +38,7 @@ class _Part(NamedTuple):
     maps: Maps
     evidence_for: str | None
     drawings: list[Drawing]
-    stored: StoredLabels
+    paintables: dict[Correctable, Paintable]
     is_last: bool
     """Whether it completes its opinion."""
 
@@ -61,7 +58,9 @@ class ResultLayers(QObject):
         """Whether the measures of the nuclei are ready."""
         self._drawn: tuple[Maps, ...] = ()
         self._fresh: list[tuple[Opinion, Maps]] = []
-        self._stored_labels: StoredLabels = {}
+        self.paintables: dict[Correctable, Paintable] = {}
+        self._retypings: tuple[Retyping, ...] = ()
+        """Those that the layers show on top of the result's own types."""
         self._store_timer = single_shot(self, self.store_corrections)
         state.opened.connect(self._follow_image)
         state.changed.connect(self._follow)
@@ -86,20 +85,23 @@ class ResultLayers(QObject):
     def show_evidence(self, name: str) -> None:
         if self.maps:
             self.evidence_for = name
-            self._overlays.subject = Subject(self._state.image, self.maps, name)
+            self._name_subject(self.maps)
             self._overlays.draw(self._state.image, drawing.evidence(self.maps, name))
             self.changed.emit()
 
     def store_corrections(self) -> None:
         """Store in the review whatever the user has painted on the nuclei or the superpixels."""
-        for kind, (place, before) in self._stored_labels.items():
-            for layer in self._overlays.layers(CORRECTABLE[kind]):
-                roi = self._state.review.roi(self._roi_id)
-                if roi and not layer.multiscale and not np.array_equal(layer.data, before):
-                    self._stored_labels[kind] = place, np.array(layer.data)
-                    painted = Correction(place=place, labels=pack({"labels": layer.data}))
-                    roi = roi.revised(corrections=roi.corrections | {kind: painted})
-                    self._state.update(self._state.review.with_roi(roi))
+        for kind, before in list(self.paintables.items()):
+            layer = self._overlays.main_layer(CORRECTABLE[kind])
+            roi = self._state.review.roi(self._roi_id)
+            if not roi or layer is None or layer.multiscale:
+                continue
+            if not np.array_equal(layer.data, before.found.labels):
+                self.paintables[kind] = before.repainted(np.array(layer.data))
+                painted = Correction(place=before.packed_place, labels=pack({"labels": layer.data}))
+                roi = roi.revised(corrections=roi.corrections | {kind: painted})
+                self._state.update(self._state.review.with_roi(roi))
+                self._recolour(kind)
 
     def _follow_image(self) -> None:
         if self._state.image is not None and self._overlays.owner in (self, None):
@@ -120,6 +122,32 @@ class ResultLayers(QObject):
             work = partial(_parts, roi, roi.result, self._drawn, self._fresh)
             self.runner.start(work, self._show)
         self._hide_stale_evidence()
+        self._follow_retypings()
+
+    def _follow_retypings(self) -> None:
+        roi = self._state.current
+        if not (roi and roi.result and self.is_measured and self.maps):
+            return
+        marks = roi.retypings if roi.revision != roi.result.revision else ()
+        if marks != self._retypings:
+            self._retypings = marks
+            self._name_subject(self.maps)
+            self._recolour("nuclei")
+
+    def _recolour(self, kind: Correctable) -> None:
+        """Show the types and classes as the user's corrections leave them."""
+        shown, subject = self.paintables.get(kind), self._overlays.subject
+        if shown is None or shown.found.types is None or subject is None:
+            return
+        if kind == "nuclei":
+            shown = shown._replace(found=with_retypings(shown.found, shown.place, self._retypings))
+        self._overlays.update(paintable_drawings(kind, shown, subject.maps))
+        self._overlays.update(drawing.cell_graph(subject.maps) if kind == "nuclei" else [])
+
+    def _name_subject(self, maps: Maps) -> None:
+        if self._retypings and maps.nuclei is not None:
+            maps = _with_types(maps, with_retypings(maps.nuclei, maps.region, self._retypings))
+        self._overlays.subject = Subject(self._state.image, maps, self.evidence_for)
 
     def _hide_stale_evidence(self) -> None:
         """Hide only the heatmaps of a stale result. The user corrects the other layers."""
@@ -132,16 +160,25 @@ class ResultLayers(QObject):
         self.maps, self.is_measured = part.maps, part.is_last
         if part.is_last:
             self._drawn = (*self._drawn, part.maps)
-        self._stored_labels |= part.stored
+        self.paintables |= part.paintables
         self.evidence_for = part.evidence_for or self.evidence_for
-        self._overlays.subject = Subject(self._state.image, self.maps, self.evidence_for)
+        self._retypings = ()
+        self._name_subject(part.maps)
         self._overlays.draw(self._state.image, part.drawings)
+        self._follow_retypings()
         self.changed.emit()
 
     def _on_claimed(self) -> None:
         self.runner.cancel()
-        self.maps, self.evidence_for, self._drawn, self._stored_labels = None, None, (), {}
+        self.maps, self.evidence_for, self._drawn, self.paintables = None, None, (), {}
         self.changed.emit()
+
+
+def _with_types(maps: Maps, nuclei: Segmentation) -> Maps:
+    """The same nuclei with other types keep their measures, which take long to make."""
+    retyped = replace(maps, nuclei=nuclei)
+    vars(retyped)["concepts"] = maps.concepts
+    return retyped
 
 
 def _parts(
@@ -162,26 +199,23 @@ def _parts(
         if now.hierarchy and now.hierarchy is not before.hierarchy:
             for name in result.shown_unasked(opinion, now)[:1]:
                 yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)
-            drawings += drawing.graphs(now.region, now.hierarchy)
-        if now.tiles and now.attention is not None and now.tiles is not before.tiles:
-            attention, graph = drawing.multiscale(now.region, now.tiles, now.attention)
+            drawings += drawing.graphs(now)
+        # Superpixels tell where the glass is, whichever opinion brings them.
+        has_new_superpixels = now.superpixels is not before.superpixels
+        if has_new_superpixels or now.lesion is not before.lesion:
+            drawings += drawing.lesion(now)
+        if has_new_superpixels or now.tiles is not before.tiles:
             # A streamed biopsy has no other heatmap.
             is_shown = now.nuclei is None and bool(opinion.says.classes)
-            drawings += [replace(attention, is_always_shown=is_shown), graph]
+            drawings += [replace(each, is_always_shown=is_shown) for each in drawing.attention(now)]
+        if now.tiles and now.attention is not None and now.tiles is not before.tiles:
+            drawings += drawing.tile_neighbours(now.region, now.tiles, int(now.attention.argmax()))
         if now.normalised is not None and before.normalised is None:
             drawings += drawing.normalised(now.region, now.normalised.pixels)
-        stored: StoredLabels = {}
+        paintables: dict[Correctable, Paintable] = {}
         for kind, name in MAP_OF.items():
-            if (found := getattr(now, name)) is not getattr(before, name):
-                packed, place = result.place, now.region
-                if (painted := roi.corrections.get(kind)) and roi.revision != result.revision:
-                    packed, (place, labels) = painted.place, painted.painted()
-                    found = Segmentation(labels, place.size_um)
-                stored[kind] = packed, found.labels
-                (contours,) = _DRAW[kind](place, found)
-                features = {"index": 1 + np.arange(len(now.nuclei or ())), **now.concepts}
-                features |= now.nuclei.type_columns if now.nuclei else {}
-                style = contours.style | ({"features": features} if kind == "nuclei" else {})
-                drawings.append(replace(contours, style=style, is_correctable=True))
-        yield _Part(now, None, drawings, stored, is_last=True)
+            if getattr(now, name) is not getattr(before, name):
+                paintables[kind] = paintable(kind, roi, result, now)
+                drawings += paintable_drawings(kind, paintables[kind], now)
+        yield _Part(now, None, drawings, paintables, is_last=True)
         before = now

@@ -9,7 +9,9 @@ from magicgui.widgets import ComboBox, Container, FileEdit, FloatSpinBox, PushBu
 from napari.layers import Image, Labels
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_hact.spec.preprocessing import CellGraphSettings, NucleiSettings, SuperpixelSettings
+from napari_hact.runtime.bundled import BUNDLED, DEFAULT_MODEL
+from napari_hact.spec.folder import read_card
+from napari_hact.spec.settings import Settings
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.overlays import Subject
 from napari_hact.viewer.pipeline.jobs import Outcome, Stage, run_stage
@@ -20,16 +22,11 @@ from napari_hact.viewer.widgets.activity import Activity
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import fill_with_column, tabify_when_docked
-from napari_hact.viewer.widgets.legends import TypeKey
+from napari_hact.viewer.widgets.overlay_key import OverlayKey
 from napari_hact.viewer.worker import Runner
 
 _LABEL_WIDTH = 116
 _NOTICE = "Classify in Review uses your Labels layers, but the model's own settings."
-_DEFAULTS = {
-    "nuclei": NucleiSettings(),
-    "regions": SuperpixelSettings(),
-    "cells": CellGraphSettings(),
-}
 # A setting's group and name, with its label, tooltip and step.
 _NUMBERS: dict[tuple[str, str], tuple[str, str, float]] = {
     ("nuclei", "min_area_um2"): ("Smallest (µm²)", "Smaller nuclei are dropped.", 1),
@@ -68,14 +65,18 @@ class PipelineDock(QWidget):
         )
         self.hover_net = FileEdit(
             label="Full HoVer-Net",
-            tooltip="Its checkpoint, or a name such as hovernet_fast-pannuke. It gives nucleus "
+            tooltip="Its checkpoint, or a name such as hovernet_fast-pannuke. It gives finer "
             "types, and takes minutes without a graphics card. Empty: the quick network.",
         )
         self.reference.choose_btn.text = self.hover_net.choose_btn.text = "Choose…"
-        self.key = TypeKey()
+        self.key = OverlayKey(self.session.overlays)
         self.own_nuclei = self._labels_choice("Nuclei from")
         self.own_superpixels = self._labels_choice("Superpixels from")
-        self.numbers = {key: _number(key, *texts) for key, texts in _NUMBERS.items()}
+        defaults = read_card(BUNDLED / DEFAULT_MODEL).preprocessing
+        self.numbers = {
+            (group, field): _number(getattr(defaults, group), field, *texts)
+            for (group, field), texts in _NUMBERS.items()
+        }
         self.buttons: dict[Stage, PushButton] = {}
         leading = {
             Stage.STAIN: [self.method, self.reference],
@@ -131,8 +132,6 @@ class PipelineDock(QWidget):
         self.session.overlays.draw(image, outcome.drawings)
         self.session.overlays.subject = Subject(image, outcome.maps)
         show_text(self.summary, outcome.summary)
-        nuclei = outcome.maps.nuclei
-        self.key.show_types(None if nuclei is None else nuclei.types)
 
     def _clear_overlays(self) -> None:
         if self.session.overlays.owner is self:
@@ -141,7 +140,6 @@ class PipelineDock(QWidget):
     def _on_overlays_claimed(self) -> None:
         self.runner.cancel()
         show_text(self.summary, "")
-        self.key.hide()
 
     def _labels_choice(self, label: str) -> ComboBox:
         def choices(_: ComboBox) -> list[tuple[str, Any]]:
@@ -161,10 +159,8 @@ class PipelineDock(QWidget):
         self.session.own_superpixels = self.own_superpixels.value or None
 
 
-def _number(key: tuple[str, str], label: str, tooltip: str, step: float) -> Any:
-    """Make a spin box with the default and the range of the setting itself."""
-    group, field = key
-    defaults = _DEFAULTS[group]
+def _number(defaults: Settings, field: str, label: str, tooltip: str, step: float) -> Any:
+    """Make a spin box with the default model's value, and the range of the setting itself."""
     schema = defaults.model_json_schema()["properties"][field]
     kind = SpinBox if schema["type"] == "integer" else FloatSpinBox
     limits = {"min": schema["minimum"], "max": schema["maximum"], "step": step}

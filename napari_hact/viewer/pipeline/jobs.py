@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_hact.analysis.maps import Maps
+from napari_hact.entities.segmentation import Types
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.progress import Progress
 from napari_hact.spec.preprocessing import Preprocessing
@@ -54,7 +56,10 @@ def run_stage(
         stain, picture = chosen["stain"], read_picture(reference)
         pixels = picture.pixels if isinstance(picture.pixels, np.ndarray) else picture.overview
         stain["target"] = reference_stains(pixels, stain["method"])
-    settings, model = Preprocessing.model_validate(chosen), load_model(device=device)
+    model = load_model(device=device)
+    usual = model.card.preprocessing.model_dump()
+    changed = {group: usual[group] | values for group, values in chosen.items()}
+    settings = Preprocessing.model_validate(usual | changed)
     if hover_net and stage in (Stage.NUCLEI, Stage.GRAPHS):
         progress("Loading HoVer-Net", 0)
         model = model.with_nuclei(hover_net)
@@ -69,18 +74,24 @@ def run_stage(
             stages.superpixels()
         case Stage.GRAPHS:
             stages.hierarchy(progress)
+            stages.tissue_classes()
     # The user's own labels need no normalised image, but it is always shown.
     region, image, maps = stages.region, stages.normalised(), stages.maps()
     drawings = drawing.normalised(region, image.pixels.copy())
     counts = [f"{stages.tissue_mm2():.2g} mm² of tissue"]
     if maps.nuclei is not None:
-        drawings += drawing.nuclei(region, maps.nuclei) + drawing.types(region, maps.nuclei)
-        counts.append(counted(len(maps.nuclei), "nucleus", "nuclei"))
-    if maps.superpixels is not None:
-        drawings += drawing.superpixels(region, maps.superpixels)
-        counts.append(counted(len(maps.superpixels), "superpixel"))
+        drawings += drawing.nuclei(region, maps.nuclei)
+        counts.append(counted(len(maps.nuclei), "nucleus", "nuclei") + _by_type(maps.nuclei.types))
+    if (superpixels := drawing.classed_superpixels(maps)) is not None:
+        drawings += drawing.superpixels(region, superpixels)
+        counts.append(counted(len(superpixels), "superpixel"))
     if maps.hierarchy:
-        drawings += drawing.graphs(region, maps.hierarchy)
+        drawings += drawing.graphs(maps)
         counts.append(counted(maps.hierarchy.cells.edges.shape[1], "cell edge"))
         counts.append(counted(maps.hierarchy.tissue.edges.shape[1], "tissue edge"))
     yield Outcome(" · ".join(counts), drawings, maps)
+
+
+def _by_type(types: Types | None) -> str:
+    counts = sorted(Counter(types.names.tolist() if types else []).items())
+    return f" ({', '.join(f'{count:,} {name}' for name, count in counts)})" if counts else ""

@@ -16,9 +16,9 @@ from napari_hact.runtime.errors import InputError, TooLargeError
 from napari_hact.spec.answer import Headline, percent
 from napari_hact.viewer.layers.outlines import user_shapes_layers
 from napari_hact.viewer.review import jobs
+from napari_hact.viewer.review.lesion import PeakButton
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.text import AMBER, SKY, counted, show_text, text_label
 from napari_hact.viewer.widgets.activity import Activity
 from napari_hact.viewer.widgets.controls import button, choice, main_button, shortcut
@@ -129,17 +129,19 @@ class ClassifyPanel(QWidget):
 class AnswerPanel(QWidget):
     """The chosen region's class, how sure the model is, and the second opinion."""
 
-    def __init__(self, state: ReviewState, model: ModelChoice) -> None:
+    def __init__(self, session: Session, model: ModelChoice) -> None:
         super().__init__()
-        self._state, self._model = state, model
+        self._state, self._model = session.state, model
         self.opinion: Opinion | None = None
         """The opinion that is displayed, which is never a stale one."""
         self.headline, self.percent = text_label(_HEADLINE), text_label(_HEADLINE, wraps=False)
         self.message, self.second_opinion, self.facts = text_label(), text_label(), text_label()
         self._bars = QWidget()
         title = row(self.headline, self.percent)
-        fill(self, title, self.message, self._bars, self.second_opinion, self.facts, spacing=2)
-        state.changed.connect(self._show)
+        self.peak = PeakButton(session)
+        lower = self._bars, self.second_opinion, self.facts
+        fill(self, title, self.message, self.peak, *lower, spacing=2)
+        self._state.changed.connect(self._show)
         model.described.connect(self._show)
         self._show()
 

@@ -9,9 +9,7 @@ from napari_hact.viewer.layers.drawing import EVIDENCE
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.controls import choice
-from napari_hact.viewer.widgets.legends import TypeKey
 
-_TYPE = "type"
 _UNITS = {"um": "µm", "um2": "µm²", "deg": "°"}
 
 
@@ -19,20 +17,18 @@ class ConceptPanel(QWidget):
     def __init__(self, session: Session, explainer: QWidget) -> None:
         super().__init__()
         self._session, self._results = session, session.results
-        self.words, self.range, self.key = text_label(), text_label(), TypeKey()
+        self.words, self.range = text_label(), text_label()
         self.measures = choice("Colour each nucleus by one of its measures, from purple to yellow.")
         self.measures.addItem("Nothing")
         for name in CONCEPTS:
             stem, _, unit = name.rpartition("_")
             title = f"{stem} ({_UNITS[unit]})" if unit in _UNITS else name
             self.measures.addItem(title[0].upper() + title[1:].replace("_", " "), name)
-        self.measures.addItem("Type", _TYPE)
         form = QFormLayout(self)
         form.setContentsMargins(0, 0, 0, 0)
         form.addRow(self.words)
         form.addRow("Colour nuclei by", self.measures)
         form.addRow(self.range)
-        form.addRow(self.key)
         form.addRow("Explain with", explainer)
         self.measures.currentIndexChanged.connect(self._swap_with_evidence)
         self.measures.currentIndexChanged.connect(self._show)
@@ -47,7 +43,6 @@ class ConceptPanel(QWidget):
         results, overlays = self._results, self._session.overlays
         maps = results.maps if results.is_measured else None
         self.measures.setEnabled(bool(maps and maps.nuclei))
-        self.key.hide()
         if not (maps and maps.nuclei):
             self.words.hide()
             self.range.hide()
@@ -56,17 +51,10 @@ class ConceptPanel(QWidget):
         evidence = maps.evidence.get(results.evidence_for or "")
         words = decisive_nuclei_in_words(maps.concepts, evidence.nuclei) if evidence else ""
         show_text(self.words, words)
-        name = self.measures.currentData()
-        lacks_types = name == _TYPE and not nuclei.types
-        show_text(self.range, "Types need a model with the full HoVer-Net." if lacks_types else "")
-        if name != _TYPE:
-            overlays.erase(drawing.TYPES)
-        if name in (None, _TYPE):
+        if not (name := self.measures.currentData()):
+            show_text(self.range, "")
             overlays.erase(drawing.MEASURE)
-        if name == _TYPE:
-            self.key.show_types(nuclei.types)
-            overlays.draw(image, drawing.types(maps.region, nuclei))
-        elif name:
+        else:
             values = maps.concepts[name]
             coloured, (low, high) = drawing.measure(maps.region, nuclei, values)
             show_text(self.range, f"From {low:.3g} in purple to {high:.3g} in yellow.")

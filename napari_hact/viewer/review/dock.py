@@ -11,6 +11,7 @@ from napari_hact.viewer.review.classify import AnswerPanel, ClassifyPanel
 from napari_hact.viewer.review.details import ConceptPanel
 from napari_hact.viewer.review.evidence import EvidencePanel, TogglePanel
 from napari_hact.viewer.review.files import DropFilter, FileButtons, ReviewOpener
+from napari_hact.viewer.review.measurements import MeasurementPanel, RulerTools
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.review.opinion import CorrectionTools, DiagnosisPanel, LabellingPanel
 from napari_hact.viewer.review.regions import OutlineTools, RegionList
@@ -20,6 +21,7 @@ from napari_hact.viewer.session import session_of
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import Pages, column, fill_with_column, tabify_when_docked
+from napari_hact.viewer.widgets.overlay_key import OverlayKey
 
 
 class ReviewDock(QWidget):
@@ -32,8 +34,10 @@ class ReviewDock(QWidget):
         self.runner, self.activity = self.classifier.runner, self.classifier.activity
         show_error = self.activity.show_error
         self.outline = OutlineTools(session, show_error)
-        self.regions, self.answer = RegionList(session), AnswerPanel(session.state, self.model)
+        self.regions, self.answer = RegionList(session), AnswerPanel(session, self.model)
         self.toggles, self.evidence = TogglePanel(session.overlays, self), EvidencePanel(session)
+        self.key = OverlayKey(session.overlays)
+        self.measurements, self.ruler = MeasurementPanel(session), RulerTools(session, self.picker)
         self.concepts = ConceptPanel(session, self.classifier.explainer)
         self.device = DeviceChoice(session)
         self.diagnosis, self.corrections = DiagnosisPanel(session.state), CorrectionTools(session)
@@ -45,7 +49,8 @@ class ReviewDock(QWidget):
 
         self.pages = Pages(
             {
-                "Evidence": column(self.toggles, self.evidence),
+                "Evidence": column(self.toggles, self.key, self.evidence),
+                "Measure": column(self.ruler, self.measurements),
                 "Details": column(self.concepts, self.device),
                 "Your opinion": column(self.diagnosis, self.corrections, self.labelling),
                 "Scan": self.scan,

@@ -7,12 +7,12 @@ from qtpy.QtGui import QIcon, QImage, QPixmap
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton, QWidget
 
 from napari_hact.analysis.maps import PLACE_UM, PLACES
-from napari_hact.images.grids import RGB, Floats, pixel_size, resize
+from napari_hact.images.grids import RGB, Floats, resize
 from napari_hact.review.result import Opinion
-from napari_hact.viewer.layers.drawing import ATTENTION, TOGGLES, Toggle
+from napari_hact.viewer.layers.drawing import TOGGLES, Toggle
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.session import Session
-from napari_hact.viewer.state.placement import zoom_to
+from napari_hact.viewer.state.placement import zoom_to_place
 from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.controls import button, choice, shortcut
 from napari_hact.viewer.widgets.layouts import column, fill, row
@@ -20,9 +20,6 @@ from napari_hact.viewer.widgets.legends import heat_ramp
 
 _THUMBNAIL_PIXELS = 48
 _CLOSE_UP_UM = 200.0
-_ATTENTION_LEGEND = (
-    "Attention is yellow where the model looked most. It does not show where tumour is."
-)
 
 
 class TogglePanel(QWidget):
@@ -34,7 +31,7 @@ class TogglePanel(QWidget):
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(2)
         # In the order of the number keys, where 0 is last.
-        ordered = sorted(TOGGLES, key=lambda toggle: int(toggle.key[-1]) or 10)
+        ordered = sorted(TOGGLES, key=lambda toggle: "1234567890M".index(toggle.key[-1]))
         for toggle in ordered:
             box = self.boxes[toggle] = QCheckBox(toggle.label or toggle.name)
             box.setToolTip(f"{toggle.tip} ({toggle.key})")
@@ -45,10 +42,11 @@ class TogglePanel(QWidget):
         self.opacity.setRange(10, 150)
         self.opacity.setValue(100)
         self.opacity.valueChanged.connect(lambda percent: overlays.set_opacity(percent / 100))
-        *boxes, last = self.boxes.values()
-        for index, box in enumerate(boxes):
+        for index, box in enumerate(self.boxes.values()):
             grid.addWidget(box, *divmod(index, 3))
-        grid.addWidget(row(last, QLabel("   Opacity"), self.opacity, stretch=2), 3, 0, 1, 3)
+        self.opacity.setMinimumWidth(40)
+        opacity = row(QLabel("Opacity"), self.opacity, stretch=1)
+        grid.addWidget(opacity, *divmod(len(self.boxes), 3))
         overlays.changed.connect(self._refresh)
         self._refresh()
 
@@ -60,7 +58,7 @@ class TogglePanel(QWidget):
 
 
 class EvidencePanel(QWidget):
-    """The class that the heatmaps speak for, their legends, and the most decisive places."""
+    """The class that the heatmaps speak for, their legend, and the most decisive places."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -78,7 +76,6 @@ class EvidencePanel(QWidget):
             thumbnail.setToolTip(f"Decisive place {index + 1}. Click to go there.")
             thumbnail.clicked.connect(partial(self._zoom_to, index))
         self.no_places, self.caveat = text_label(), text_label()
-        self.attention_legend = text_label(text=_ATTENTION_LEGEND)
         ramp = heat_ramp("From weaker to stronger evidence, within this region.")
         self._for_class = column(
             row(QLabel("For"), self.classes, QLabel(" weak"), ramp, QLabel("strong"), stretch=1),
@@ -90,18 +87,13 @@ class EvidencePanel(QWidget):
             "The layers now hold what the Pipeline dock found.",
             self._results.redraw,
         )
-        fill(self, self.back, self._for_class, self.attention_legend)
-        session.overlays.changed.connect(self._show_legend)
+        fill(self, self.back, self._for_class)
         self._results.changed.connect(self._show)
         session.state.changed.connect(self._show_back_button)
         self._show()
-        self._show_legend()
 
     def _show_back_button(self) -> None:
         self.back.setVisible(self._results.is_displaced)
-
-    def _show_legend(self) -> None:
-        self.attention_legend.setVisible(self._session.overlays.is_shown(ATTENTION))
 
     def _show(self) -> None:
         maps, name = self._results.maps, self._results.evidence_for
@@ -127,11 +119,8 @@ class EvidencePanel(QWidget):
 
     def _zoom_to(self, index: int) -> None:
         if (maps := self._results.maps) and index < len(self._places_um):
-            region = maps.region
-            corners_um = self._places_um[index] + [[-_CLOSE_UP_UM / 2], [_CLOSE_UP_UM / 2]]
-            corners = corners_um / pixel_size(region.size_um, region.shape) + region.origin
-            bounds = corners[:, ::-1].ravel().tolist()
-            zoom_to(self._session.viewer, self._session.state.image, bounds)
+            session, place = self._session, self._places_um[index]
+            zoom_to_place(session.viewer, session.state.image, maps.region, place, _CLOSE_UP_UM)
 
 
 def _caveat(opinion: Opinion, name: str | None) -> str:

@@ -5,22 +5,33 @@ from functools import partial
 from pathlib import Path
 from uuid import UUID
 
+from qtpy.QtGui import QHideEvent
 from qtpy.QtWidgets import QLabel, QSizePolicy, QTextEdit, QWidget
 
 from napari_hact.images.picture import Extent
+from napari_hact.review.colouring import TYPE_COLOURS
 from napari_hact.review.marks import Correctable
 from napari_hact.runtime.files import named_folder, training_sets_folder
 from napari_hact.spec.answer import ModelNote
+from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
-from napari_hact.viewer.layers.results import CORRECTABLE
+from napari_hact.viewer.layers.corrections import CORRECTABLE
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import path_of
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.text import counted, show_text, text_label
 from napari_hact.viewer.widgets.activity import showing_errors
-from napari_hact.viewer.widgets.controls import button, confirmed, field, menu_button, typed_choice
+from napari_hact.viewer.widgets.controls import (
+    button,
+    confirmed,
+    field,
+    menu_button,
+    tool_button,
+    typed_choice,
+)
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import fill, row
+from napari_hact.viewer.widgets.legends import swatch
 from napari_hact.viewer.worker import Runner
 
 _BRUSH_UM = {"nuclei": 7, "regions": 25}
@@ -88,7 +99,7 @@ class DiagnosisPanel(QWidget):
 
 
 class CorrectionTools(QWidget):
-    """Menus that start napari's paint tools on the nuclei or the superpixels."""
+    """Menus that start napari's paint tools on the nuclei or superpixels, and buttons to retype."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -114,7 +125,22 @@ class CorrectionTools(QWidget):
             ),
         }
         self.reset = button("Reset", "Drop this region's corrections.", self._reset)
-        fill(self, row(QLabel("Correct"), *self.menus.values(), self.reset, stretch=None))
+        self.types = {
+            name: tool_button(
+                name.capitalize(),
+                "Click nuclei to give them this type, and then classify again.",
+                partial(self._retype, name),
+            )
+            for name in NUCLEUS_TYPES
+        }
+        for name, each in self.types.items():
+            each.setIcon(swatch(TYPE_COLOURS[name]))
+        fill(
+            self,
+            row(QLabel("Correct"), *self.menus.values(), self.reset, stretch=None),
+            row(QLabel("Retype"), *self.types.values(), stretch=None),
+        )
+        session.retyper.changed.connect(self._show)
         self._state.changed.connect(self._show)
         session.overlays.changed.connect(self._show)
         self._show()
@@ -123,25 +149,39 @@ class CorrectionTools(QWidget):
         overlays, maps = self._session.overlays, self._session.results.maps
         if maps is None:
             return
+        overlays.reset_tools()
         overlays.set_shown(CORRECTABLE[kind], True)
         overlays.make_editable(CORRECTABLE[kind])
-        for layer in overlays.layers(CORRECTABLE[kind]):
+        if (layer := overlays.main_layer(CORRECTABLE[kind])) is not None:
             self._session.viewer.layers.selection.active = layer
             layer.brush_size = _BRUSH_UM[kind] * len(layer.data) / maps.region.size_um[0]
             layer.selected_label = 0 if erases else layer.data.max() + 1
             layer.mode = mode
 
+    def hideEvent(self, _: QHideEvent) -> None:
+        """With its button out of sight, nothing would warn that a click retypes."""
+        self._session.retyper.stop()
+
+    def _retype(self, name: str, is_wanted: bool) -> None:
+        self._session.put_tools_down()
+        if is_wanted:
+            self._session.retyper.start(name)
+
     def _show(self) -> None:
         overlays, roi = self._session.overlays, self._state.current
         for kind, toggle in CORRECTABLE.items():
             is_ours = overlays.owner is self._session.results
-            self.menus[kind].setEnabled(is_ours and bool(overlays.layers(toggle)))
-        self.reset.setEnabled(bool(roi and roi.corrections))
+            self.menus[kind].setEnabled(is_ours and overlays.main_layer(toggle) is not None)
+        for name, each in self.types.items():
+            each.setEnabled(self._session.retyper.is_possible)
+            each.setChecked(name == self._session.retyper.type)
+        self.reset.setEnabled(bool(roi and (roi.corrections or roi.retypings)))
 
     def _reset(self) -> None:
         roi = self._state.current
         if roi and confirmed(self, f"Drop your corrections of region {roi.number} for good?"):
-            self._state.update(self._state.review.with_roi(roi.revised(corrections={})))
+            roi = roi.revised(corrections={}, retypings=())
+            self._state.update(self._state.review.with_roi(roi))
             self._session.results.redraw()
 
 

@@ -53,6 +53,7 @@ class OutlineTools(QWidget):
     def draw(self, mode: str, *, is_hole: bool = False) -> None:
         with showing_errors(self._show_error):
             self._state.require_review()
+            self._session.retyper.stop()
             self._session.outlines.draw(mode, cuts_hole=is_hole)
 
     def choose_whole(self) -> None:

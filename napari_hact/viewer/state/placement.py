@@ -7,7 +7,9 @@ import numpy as np
 from napari.layers import Layer
 from napari.viewer import ViewerModel
 
-from napari_hact.images.grids import Floats, pixel_size
+from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.images.grids import Floats, pixel_size, values_at
 from napari_hact.images.region import Region
 
 RANK = "napari-hact rank"
@@ -35,6 +37,11 @@ def to_canvas(viewer: ViewerModel, layer: Layer) -> Floats | None:
     matrix = np.diag([*zoom, 1])
     matrix[:2, 2] = np.divide(viewer.canvas.size, 2) - zoom * camera.center[-2:]
     return matrix @ to_world(layer)[[*axes, 2]]
+
+
+def screen_pixel(viewer: ViewerModel, layer: Layer) -> float:
+    """Return how many of a layer's pixels one pixel of the screen spans."""
+    return float(1 / viewer.scene.camera.zoom / np.linalg.norm(to_world(layer)[:2, 0]))
 
 
 def canvas_widget(viewer: ViewerModel) -> Any:
@@ -107,6 +114,28 @@ def zoom_to(viewer: ViewerModel, image: Layer, bounds: Sequence[float], share: f
     viewer.scene.camera.center = tuple(world.mean(axis=0))
     fitting = np.divide(viewer.canvas.size, np.ptp(world, axis=0).clip(min=1e-9))
     viewer.scene.camera.zoom = share * fitting.min()
+
+
+def zoom_to_place(
+    viewer: ViewerModel, image: Layer, region: Region, place_um: Floats, side_um: float
+) -> None:
+    """Fill most of the canvas with a square around a (y, x) place of a region."""
+    corners_um = place_um + np.array([[-side_um / 2], [side_um / 2]])
+    corners = transformed(micrometres_to_image(region), corners_um) + 0.5
+    zoom_to(viewer, image, corners[:, ::-1].ravel().tolist())
+
+
+def object_at(
+    image: Layer, region: Region, found: Segmentation | TileGrid | None, world: Sequence[float]
+) -> int | None:
+    """Return the index of the nucleus, superpixel or tile at a position in world coordinates."""
+    if found is None:
+        return None
+    to_um = np.linalg.inv(to_world(image) @ micrometres_to_image(region))
+    point = transformed(to_um, np.array([world[-2:]]))
+    within = ((point >= 0) & (point < region.size_um)).all()
+    label = int(values_at(found.labels, region.size_um, point)[0]) if within else 0
+    return label - 1 if label else None
 
 
 def pixel_at(image: Layer, world: Sequence[float]) -> Floats:

@@ -36,6 +36,14 @@ def main_button(text: str, tip: str, action: Callable[[], object]) -> QPushButto
     return made
 
 
+def tool_button(text: str, tip: str, action: Callable[[bool], object]) -> QPushButton:
+    """Make a button that stays down while its tool is in hand. The action is told if it is."""
+    made = button(text, tip, lambda: action(made.isChecked()))
+    made.setCheckable(True)
+    made.setStyleSheet("QPushButton:checked { background: #0072b2; color: white; }")
+    return made
+
+
 def menu_button(text: str, tip: str, actions: Mapping[str, Callable[[], object]]) -> QPushButton:
     made = QPushButton(text)
     made.setToolTip(tip)

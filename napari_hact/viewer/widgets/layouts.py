@@ -41,9 +41,9 @@ def fill(owner: QWidget, *widgets: QWidget, spacing: int = 4) -> None:
         layout.addWidget(widget)
 
 
-def column(*widgets: QWidget) -> QWidget:
+def column(*widgets: QWidget, spacing: int = 4) -> QWidget:
     made = QWidget()
-    fill(made, *widgets)
+    fill(made, *widgets, spacing=spacing)
     return made
 
 

@@ -3,16 +3,19 @@
 import html
 from collections.abc import Mapping
 
-from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QLabel
 
-from napari_hact.entities.segmentation import Types
-from napari_hact.review.colouring import HEAT, type_colours
+from napari_hact.review.colouring import HEAT, Ramp
 
 
 def swatch(colour: str) -> QIcon:
-    square = QPixmap(10, 10)
-    square.fill(QColor(colour))
+    """A white rim keeps any colour apart from the row behind it."""
+    square = QPixmap(12, 12)
+    square.fill(QColor("white"))
+    painter = QPainter(square)
+    painter.fillRect(1, 1, 10, 10, QColor(colour))
+    painter.end()
     icon = QIcon(square)
     icon.addPixmap(square, QIcon.Mode.Selected)
     return icon
@@ -26,10 +29,10 @@ def colour_key(colours: Mapping[str, str]) -> str:
     )
 
 
-def heat_ramp(tip: str) -> QLabel:
+def heat_ramp(tip: str, colours: Ramp = HEAT) -> QLabel:
     stops = ", ".join(
-        f"stop: {index / (len(HEAT) - 1)} rgba{tuple(round(255 * value) for value in colour)}"
-        for index, colour in enumerate(HEAT)
+        f"stop: {index / (len(colours) - 1)} rgba{tuple(round(255 * value) for value in colour)}"
+        for index, colour in enumerate(colours)
     )
     ramp = QLabel()
     ramp.setToolTip(tip)
@@ -38,18 +41,3 @@ def heat_ramp(tip: str) -> QLabel:
         f"QLabel {{ background: qlineargradient(x1: 0, y1: 0, x2: 1, y2: 0, {stops}); }}"
     )
     return ramp
-
-
-class TypeKey(QLabel):
-    """The colour and the count of each type of nucleus."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setWordWrap(True)
-        self.hide()
-
-    def show_types(self, types: Types | None) -> None:
-        names = [] if types is None else types.names.tolist()
-        key = {f"{name} {names.count(name):,}": c for name, c in type_colours(types).items()}
-        self.setText(colour_key(key))
-        self.setVisible(bool(key))
