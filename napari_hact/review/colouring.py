@@ -34,9 +34,9 @@ HEAT_OPACITY = 0.55
 LESION_HEAT = (
     (0.95, 0.0, 0.0, 0.0),
     (0.95, 0.0, 0.0, 0.0),
-    (0.95, 0.0, 0.0, 0.3),
-    (0.95, 0.0, 0.0, 0.42),
-    (0.95, 0.0, 0.0, 0.55),
+    (0.95, 0.0, 0.0, 0.22),
+    (0.95, 0.0, 0.0, 0.34),
+    (0.95, 0.0, 0.0, 0.48),
 )
 LESION_LINE = "#3d0000"
 NO_CLASS = "#6b6b6b"
@@ -48,7 +48,7 @@ _GROUPS = "#3fe0d0", "#8a4b14", "#a6d854", "#1b2a8f", "#ffb38a", "#00563b"
 _EITHER = "#f0e442"
 # A type shares its colour with its tissue. They differ in lightness as well as in hue, and avoid
 # the pink and purple of H&E and the green and yellow of `HEAT`.
-_ORANGE, _CYAN, _BLUE = "#ff6a00", "#00e1ff", "#0a46e4"
+_ORANGE, _CYAN, _BLUE = "#ff7a00", "#2bf0ff", "#0068f5"
 TISSUE_COLOURS: dict[str, str] = {
     "epithelium": _ORANGE,
     "lymphocytes": _CYAN,

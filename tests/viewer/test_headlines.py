@@ -79,7 +79,7 @@ def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer)
     maps = dock.session.results.maps
     assert not any(bar.isVisible() for bar in dock.answer.findChildren(QProgressBar))
     assert (dock.answer.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
-    for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE):
+    for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.LESION):
         assert not dock.toggles.boxes[toggle].isEnabled()
         assert not viewer.layers[toggle.name].data.any()
     centre = maps.nuclei.centroids_um[maps.nuclei.areas_um2.argmax()] + (0, 75)

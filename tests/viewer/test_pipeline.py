@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from PIL import Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QScrollArea
 
-from napari_hact.spec.preprocessing import Preprocessing
 from napari_hact.viewer.pipeline.jobs import Stage
 
 
@@ -23,15 +24,37 @@ def run(dock, settle):
 
 
 def test_each_stage_shows_its_own_layers(viewer, dock, run):
-    assert Preprocessing(**dock.settings()) == Preprocessing()
     for stage, shown in [
         (Stage.STAIN, {"Normalised"}),
-        (Stage.NUCLEI, {"Nuclei"}),
+        (Stage.NUCLEI, {"Nuclei", "Nucleus types"}),
         (Stage.SUPERPIXELS, {"Tissue regions"}),
         (Stage.GRAPHS, {"Cell graph", "Cell graph nodes", "Tissue graph", "Tissue graph nodes"}),
     ]:
         run(stage)
         assert {layer.name for layer in viewer.layers if layer.visible} == shown | {"skin"}
+
+
+def test_it_starts_from_the_default_models_settings(viewer, dock, run, model, skin_analysis):
+    card, expected = model.card.preprocessing.model_dump(), skin_analysis.maps
+    assert all(each.items() <= card[group].items() for group, each in dock.settings().items())
+    run(Stage.GRAPHS)
+    maps = dock.session.overlays.subject.maps
+    np.testing.assert_array_equal(viewer.layers["Nuclei"].data, expected.nuclei.labels)
+    np.testing.assert_array_equal(maps.nuclei.types.names, expected.nuclei.types.names)
+    np.testing.assert_array_equal(maps.tissue_classes.names, expected.tissue_classes.names)
+    assert f"{(maps.nuclei.types.names == 'stromal').sum()} stromal" in dock.summary.text()
+    assert "Stromal" in dock.key.types.text()
+
+
+def test_the_scroll_bar_hides_nothing_at_the_least_width(dock, qtbot):
+    dock.setMaximumHeight(300)
+    qtbot.wait(100)
+    dock.window().resizeDocks([dock.parentWidget()], [1], Qt.Orientation.Horizontal)
+    qtbot.wait(100)
+    area = dock.findChild(QScrollArea)
+    assert area.verticalScrollBar().isVisible()
+    assert area.width() == area.minimumWidth()
+    assert area.widget().width() <= area.viewport().width()
 
 
 def test_settings_are_in_micrometres(viewer, dock, run):
@@ -84,4 +107,4 @@ def test_the_full_hover_net_shows_types(viewer, dock, run, hover_net):
     run(Stage.NUCLEI)
     assert viewer.layers["Nuclei"].data.shape == (802, 946)
     assert viewer.layers["Nucleus types"].visible
-    assert "neoplastic" in dock.key.text()
+    assert "Neoplastic" in dock.key.types.text()

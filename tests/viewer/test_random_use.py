@@ -95,7 +95,18 @@ def test_a_random_sequence_of_actions(
     def point():
         place = rng.uniform(0, 200), rng.uniform(0, 230)
         session.pointer.description(place)
+        session.pointer.follow_tile(place)
         session.pointer.click(place)
+
+    def retype():
+        rng.choice(list(dock.corrections.types.values())).click()
+        for _ in range(10):
+            point()
+
+    def measure():
+        dock.ruler.ruler.click()
+        if session.ruler.is_in_hand:
+            viewer.layers["Ruler"].add(np.array([(9, 9), (90, 70)]), shape_type="line")
 
     actions = {
         toggle: 6,
@@ -108,6 +119,9 @@ def test_a_random_sequence_of_actions(
         delete_a_layer: 1,
         outline: 1,
         paint: 1,
+        retype: 2,
+        measure: 1,
+        dock.ruler.clear.click: 0.5,
         dock.corrections.reset.click: 0.5,
         dock.regions.remove.click: 0.5,
         dock.regions.undo.click: 1,

@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 OVERLAYS = {toggle.name for toggle in drawing.TOGGLES} | {
     "Cell graph nodes",
     "Tissue graph nodes",
+    "Nucleus types",
+    "Tissue classes",
 }
 
 
@@ -55,7 +57,9 @@ def test_the_sample_says_that_it_is_skin_and_gives_no_confident_class(viewer, do
     classify()
     assert dock.answer.headline.text() in ("Cannot tell", "Unfamiliar tissue")
     assert not dock.answer.percent.isVisible()
-    assert names(viewer) == OVERLAYS - {"Evidence", "Nuclear evidence"} | {dock.picker.image.name}
+    lacking = {"Evidence", "Nuclear evidence"}
+    lacking |= set() if dock.answer.opinion.is_meaningful else {"Lesion map"}
+    assert names(viewer) == OVERLAYS - lacking | {dock.picker.image.name}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +75,7 @@ def test_overlays_sit_exactly_on_the_image(place, viewer, dock, skin, classify):
     dock.picker.set_mpp(0.25)
     classify()
     image.translate += 40
-    for name in ("Normalised", "Nuclei", "Tissue regions", "Evidence", "Attention"):
+    for name in ("Normalised", "Nuclei", "Tissue regions", "Evidence", "Attention", "Lesion map"):
         np.testing.assert_allclose(corners(viewer.layers[name]), corners(image), atol=1e-3)
     assert {layer.units for layer in viewer.layers} == {image.units}
     nodes, nuclei = viewer.layers["Cell graph nodes"], viewer.layers["Nuclei"]
@@ -156,13 +160,10 @@ def test_toggles_and_a_second_click(viewer, dock, image, classify):
 
 def test_clicking_a_superpixel_highlights_its_nuclei(viewer, dock, image, classify, settle):
     classify()
-    analysis = dock.session.results.maps
-    index = np.bincount(analysis.hierarchy.assignment).argmax()
-    place_um = analysis.hierarchy.tissue.positions_um[index]
-    assert (
-        values_at(analysis.superpixels.labels, analysis.superpixels.size_um, place_um[None])
-        == index + 1
-    )
+    maps = dock.session.results.maps
+    index = np.bincount(maps.hierarchy.assignment).argmax()
+    place_um = maps.hierarchy.tissue.positions_um[index]
+    assert values_at(maps.superpixels.labels, maps.superpixels.size_um, place_um[None]) == index + 1
 
     def click_there():
         for kind, send in (
@@ -176,26 +177,26 @@ def test_clicking_a_superpixel_highlights_its_nuclei(viewer, dock, image, classi
         settle(dock)
 
     click_there()
-    lit = np.unique(analysis.nuclei.labels[viewer.layers["Selected region"].data == 2])
-    np.testing.assert_array_equal(lit - 1, np.flatnonzero(analysis.hierarchy.assignment == index))
+    lit = np.unique(maps.nuclei.labels[viewer.layers["Selected region"].data == 2])
+    np.testing.assert_array_equal(lit - 1, np.flatnonzero(maps.hierarchy.assignment == index))
     click_there()
     assert "Selected region" not in names(viewer)
 
 
 def test_evidence_for_another_class_and_flying_to_it(viewer, dock, image, classify, settle, click):
     classify()
-    analysis = dock.session.results.maps
+    maps = dock.session.results.maps
     before, panel = viewer.layers["Evidence"].data, dock.evidence
-    shares = [np.mean(each.regions > 0) for each in analysis.evidence.values()]
+    shares = [np.mean(each.regions > 0) for each in maps.evidence.values()]
     shares[panel.classes.currentIndex()] = 0
     panel.classes.setCurrentIndex(other := int(np.argmax(shares)))
     panel.classes.activated.emit(other)
     settle(dock)
     assert (viewer.layers["Evidence"].data != before).any()
     click(panel.thumbnails[0])
-    top = analysis.evidence[panel.classes.currentData()].regions.argmax()
+    top = maps.evidence[panel.classes.currentData()].regions.argmax()
     assert viewer.scene.camera.center[-2:] == pytest.approx(
-        analysis.hierarchy.tissue.positions_um[top] - 0.25
+        maps.hierarchy.tissue.positions_um[top] - 0.25
     )
 
 
@@ -245,7 +246,7 @@ def test_nuclei_have_their_measures_and_can_be_coloured_by_them(
 ):
     count = classify().n_nuclei
     nuclei = viewer.layers["Nuclei"]
-    assert nuclei.features.shape == (count, 1 + 24)
+    assert nuclei.features.shape == (count, 1 + 24 + 2)
     assert nuclei.features["area_um2"][4] == pytest.approx((nuclei.data == 5).sum() / 4)
     dock.concepts.measures.setCurrentText("Area (µm²)")
     settle(dock)

@@ -32,9 +32,10 @@ from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_ima
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
 _BLUE, _NAVY = "#0057e7", "#002b49"
 _MIXED_EDGE = "#2a2e33"
-SCALE_COLOURS = {"fine": _YELLOW, "middle": "#00b060", "coarse": "#101010"}
+SCALE_COLOURS = {"fine": _YELLOW, "middle": "#00b060", "coarse": "#b3001b"}
 _MAX_COLOURED, _SPARE_LABELS = 64_000, 1000
 """Together under the 65,535 colours that napari can cycle through."""
+_DOT_RIM = {"border_color": "white", "border_width": 0.12}
 _MAX_DOTS = 10_000
 _MAX_FLAT_PIXELS = 2_400_000
 _MAX_FLAT_LENGTH = 8192
@@ -191,19 +192,30 @@ def attention(maps: Maps) -> list[Drawing]:
 
 
 def tile_neighbours(region: Region, tiles: TileGrid, index: int) -> list[Drawing]:
-    """At each scale, the square that one tile sees and a line to each of its neighbours."""
+    """At each scale, the square that one tile sees, and its node joined to its neighbours'."""
     places, (senders, receivers) = tiles.graph.positions_um, tiles.graph.both_ways
-    centre, others = places[index], places[receivers[senders == index]]
+    centres = places[np.append(index, receivers[senders == index])]
     square = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) * tiles.tile_um / 2
     starts, ends = [], []
     for scale in range(len(SCALE_COLOURS)):
-        # A tile's scales share one centre, so their lines are set side by side.
-        corners, aside = centre + square * 2**scale, (scale - 1) * tiles.tile_um / 12
-        starts.append(np.vstack([corners, np.broadcast_to(centre + aside, others.shape)]))
-        ends.append(np.vstack([np.roll(corners, 1, axis=0), others + aside]))
-    colours = transform_color([*SCALE_COLOURS.values()]).repeat(len(starts[0]), axis=0)
+        # A tile's scales share one centre, so their nodes are set side by side.
+        nodes = centres + (scale - 1) * tiles.tile_um / 6
+        rings = np.array([centres[0] + square * 2**scale, *(nodes[:, None] + square / 9)])
+        starts += [*rings, nodes[[0] * (len(nodes) - 1)]]
+        ends += [*np.roll(rings, 1, axis=1), nodes[1:]]
     lines = np.vstack(starts), np.vstack(ends)
-    return [_lines(MULTISCALE_GRAPH, *lines, region, colours, width_um=tiles.tile_um / 18)]
+    palette = transform_color([*SCALE_COLOURS.values()])
+    colours = palette.repeat(len(lines[0]) // len(palette), axis=0)
+    return [_lines(MULTISCALE_GRAPH, *lines, region, colours, width_um=tiles.tile_um / 16)]
+
+
+def multiscale_graph(maps: Maps) -> list[Drawing]:
+    """It begins in the middle of the tissue, and then follows the pointer."""
+    if maps.tiles is None:
+        return []
+    places = maps.tiles.graph.positions_um
+    middle = np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()
+    return tile_neighbours(maps.region, maps.tiles, int(middle))
 
 
 def selection(maps: Maps, index: int) -> list[Drawing]:
@@ -297,7 +309,7 @@ def _graph(
     if len(maps.nuclei or ()) > _MAX_DOTS:
         return [edges]
     points = transformed(micrometres_to_image(region), graph.positions_um)
-    style = {"face_color": colours, "size": dot_um / region.mpp, "border_width": 0}
+    style = {"face_color": colours, "size": dot_um / region.mpp, **_DOT_RIM}
     return [edges, Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)]
 
 

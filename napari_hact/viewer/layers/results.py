@@ -131,8 +131,9 @@ class ResultLayers(QObject):
         marks = roi.retypings if roi.revision != roi.result.revision else ()
         if marks != self._retypings:
             self._retypings = marks
-            self._name_subject(self.maps)
+            retyped = self._name_subject(self.maps)
             self._recolour("nuclei")
+            self._overlays.update(drawing.cell_graph(retyped))
 
     def _recolour(self, kind: Correctable) -> None:
         """Show the types and classes as the user's corrections leave them."""
@@ -142,12 +143,13 @@ class ResultLayers(QObject):
         if kind == "nuclei":
             shown = shown._replace(found=with_retypings(shown.found, shown.place, self._retypings))
         self._overlays.update(paintable_drawings(kind, shown, subject.maps))
-        self._overlays.update(drawing.cell_graph(subject.maps) if kind == "nuclei" else [])
 
-    def _name_subject(self, maps: Maps) -> None:
+    def _name_subject(self, maps: Maps) -> Maps:
+        """Give the pointer and the legend the maps with the user's types, and return those."""
         if self._retypings and maps.nuclei is not None:
             maps = _with_types(maps, with_retypings(maps.nuclei, maps.region, self._retypings))
         self._overlays.subject = Subject(self._state.image, maps, self.evidence_for)
+        return maps
 
     def _hide_stale_evidence(self) -> None:
         """Hide only the heatmaps of a stale result. The user corrects the other layers."""
@@ -208,8 +210,8 @@ def _parts(
             # A streamed biopsy has no other heatmap.
             is_shown = now.nuclei is None and bool(opinion.says.classes)
             drawings += [replace(each, is_always_shown=is_shown) for each in drawing.attention(now)]
-        if now.tiles and now.attention is not None and now.tiles is not before.tiles:
-            drawings += drawing.tile_neighbours(now.region, now.tiles, int(now.attention.argmax()))
+        if now.tiles is not before.tiles:
+            drawings += drawing.multiscale_graph(now)
         if now.normalised is not None and before.normalised is None:
             drawings += drawing.normalised(now.region, now.normalised.pixels)
         paintables: dict[Correctable, Paintable] = {}

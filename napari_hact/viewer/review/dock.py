@@ -37,7 +37,8 @@ class ReviewDock(QWidget):
         self.regions, self.answer = RegionList(session), AnswerPanel(session, self.model)
         self.toggles, self.evidence = TogglePanel(session.overlays, self), EvidencePanel(session)
         self.key = OverlayKey(session.overlays)
-        self.measurements, self.ruler = MeasurementPanel(session), RulerTools(session, self.picker)
+        self.ruler = RulerTools(session, self.picker, show_error)
+        self.measurements = MeasurementPanel(session, self.ruler)
         self.concepts = ConceptPanel(session, self.classifier.explainer)
         self.device = DeviceChoice(session)
         self.diagnosis, self.corrections = DiagnosisPanel(session.state), CorrectionTools(session)
@@ -50,7 +51,7 @@ class ReviewDock(QWidget):
         self.pages = Pages(
             {
                 "Evidence": column(self.toggles, self.key, self.evidence),
-                "Measure": column(self.ruler, self.measurements),
+                "Measure": self.measurements,
                 "Details": column(self.concepts, self.device),
                 "Your opinion": column(self.diagnosis, self.corrections, self.labelling),
                 "Scan": self.scan,

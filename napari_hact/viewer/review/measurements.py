@@ -1,6 +1,6 @@
 """The Measure tab: what was counted and measured in the chosen region, and the ruler."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
@@ -19,34 +19,33 @@ from napari_hact.viewer.widgets.layouts import column, fill, row
 from napari_hact.viewer.widgets.legends import colour_key
 
 _HEADING, _VALUE = "color: gray;", "font-weight: bold;"
-_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _QUARTILES = "epithelial_area_q1_um2", "epithelial_area_q3_um2"
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class MeasurementPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, ruler: QWidget) -> None:
         super().__init__()
         self._state, self._results = session.state, session.results
         self.values = {name: text_label(_VALUE, wraps=False) for name in MEASURES}
         self.note = text_label()
         self.histogram = Histogram(SIZE_BINS_UM2, "µm²", TYPE_COLOURS["epithelial"])
-        self.histogram.setToolTip("How many epithelial nuclei have each area.")
         for name, label in self.values.items():
             label.setToolTip(MEASURES[name].title)
             label.setAlignment(_RIGHT)
         self._parts: dict[QWidget, str] = {}
         """Each is shown only if the result has this measure."""
-        size = self._line("Area", "area_mm2", "   Longest diameter", "longest_diameter_mm")
+        size = self._line("Area", "area_mm2", " Longest diameter", "longest_diameter_mm")
         tables = row(self._tissue_table(), QWidget(), self._nuclei_table(), stretch=1)
         lines = [
             self._line(MEASURES[name].title, name)
             for name in ("epithelial_cell_share", "lymphocytes_per_mm2_stroma")
         ]
-        lesion = self._line("Suspected lesion", "lesion_mm2", "   Its extent", "lesion_extent_mm")
-        spread = row(self._spread(), self.histogram)
-        self._parts[spread] = _QUARTILES[0]
-        self._content = column(size, lesion, tables, *lines, spread, spacing=1)
-        fill(self, self.note, self._content)
+        lesion = self._line("Suspected lesion", "lesion_mm2", " Extent", "lesion_extent_mm")
+        sizes = self._line("Median epithelial nucleus", "epithelial_area_median_um2")
+        self._parts[self.histogram] = "epithelial_area_median_um2"
+        head = row(column(self.note, size, lesion, spacing=1), ruler)
+        fill(self, head, tables, row(column(*lines, sizes, spacing=1), self.histogram), spacing=1)
         self._state.changed.connect(self._show)
         self._results.changed.connect(self._show)
         self._show()
@@ -55,14 +54,9 @@ class MeasurementPanel(QWidget):
         """Lay out words and measures in a row."""
         labels = [self.values.get(each) or text_label(text=each, wraps=False) for each in parts]
         made = row(*labels, QWidget(), stretch=len(labels))
+        made.layout().setSpacing(1)
         self._parts[made] = next(each for each in parts if each in MEASURES)
         return made
-
-    def _spread(self) -> QWidget:
-        low, high = _QUARTILES
-        median = self._line("Median", "epithelial_area_median_um2")
-        quartiles = self._line("Middle half", low, "to", high)
-        return column(QLabel("Epithelial nuclear area"), median, quartiles, spacing=0)
 
     def _tissue_table(self) -> QWidget:
         rows = {
@@ -101,30 +95,39 @@ class MeasurementPanel(QWidget):
         result = self._state.review.fresh_result(roi) if roi else None
         found = result.measurements if result else {}
         show_text(self.note, _note(result, has_result=bool(roi and roi.result)))
-        self._content.setVisible(bool(found))
         for name, label in self.values.items():
             label.setText(_text(name, found[name]) if name in found else "")
         for part, name in self._parts.items():
             part.setVisible(name in found)
+        quartiles = (
+            f"{MEASURES[name].title}: {_text(name, found[name])}"
+            for name in _QUARTILES
+            if name in found
+        )
+        self.histogram.setToolTip(
+            "\n".join(["How many epithelial nuclei have each area.", *quartiles])
+        )
         maps = self._results.maps if found and self._results.is_measured else None
         nuclei = maps.nuclei if maps else None
         self.histogram.show_counts([] if nuclei is None else size_histogram(nuclei).tolist())
 
 
 class RulerTools(QWidget):
-    def __init__(self, session: Session, picker: ImagePicker) -> None:
+    def __init__(
+        self, session: Session, picker: ImagePicker, show_error: Callable[[str], None]
+    ) -> None:
         super().__init__()
         self._session, self._ruler, self._picker = session, session.ruler, picker
         self.ruler = tool_button("Ruler", "Drag a line on the image to read its length.", self._use)
         self.clear = button("Clear", "Remove the ruler's lines.", self._ruler.clear)
-        self.message = text_label()
-        fill(self, row(self.ruler, self.clear, self.message, stretch=2))
+        self._show_error = show_error
+        fill(self, row(self.ruler, self.clear))
         self._ruler.changed.connect(self._show)
         self._show()
 
     def _use(self, is_wanted: bool) -> None:
         self._session.put_tools_down()
-        with showing_errors(self.message.setText):
+        with showing_errors(self._show_error):
             if is_wanted:
                 self._picker.whole_extent()
                 self._ruler.start()
@@ -133,14 +136,12 @@ class RulerTools(QWidget):
     def _show(self) -> None:
         self.ruler.setChecked(self._ruler.is_in_hand)
         self.clear.setEnabled(bool(self._ruler.lines))
-        self.message.setText("Drag a line on the image." if self._ruler.is_in_hand else "")
 
 
 def _text(name: str, value: float) -> str:
-    """Leave out a unit that the column's heading or the next number gives."""
+    """Leave out a unit that the column's heading gives."""
     measure = MEASURES[name]
-    is_bare = name.endswith("_per_mm2") or name == _QUARTILES[0]
-    return (measure._replace(unit="") if is_bare else measure).text(value)
+    return (measure._replace(unit="") if name.endswith("_per_mm2") else measure).text(value)
 
 
 def _note(result: Result | None, *, has_result: bool) -> str:

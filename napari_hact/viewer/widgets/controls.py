@@ -58,7 +58,11 @@ def short_list(tip: str, lines: int) -> QListWidget:
     made.setToolTip(tip)
     made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     made.setFixedHeight(19 * lines + 4)
-    made.setStyleSheet("QListWidget::item { height: 19px; padding: 0; }")
+    # napari's grey for a selected row is that of the swatch for "Cannot tell".
+    made.setStyleSheet(
+        "QListWidget::item { height: 19px; padding: 0; }"
+        "QListWidget::item:selected { background: #12405e; color: white; }"
+    )
     made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return made
 

@@ -17,7 +17,7 @@ class Histogram(QWidget):
         self.counts: list[int] = []
         self._ticks = f"{edges[0]:g}", f"{(edges[0] + edges[-1]) / 2:g} {unit}", f"{edges[-1]:g}+"
         self._colour = QColor(colour)
-        self.setFixedSize(144, 42)
+        self.setFixedSize(120, 40)
 
     def show_counts(self, counts: Sequence[int]) -> None:
         self.counts = list(counts)

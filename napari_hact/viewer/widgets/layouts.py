@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 from napari_hact.viewer.worker import single_shot
 
 _OURS = "napari-hact dock"
+_NARROWEST, _WIDEST_NEEDED = 384, 480
 
 
 def row(*widgets: QWidget, stretch: int | None = 0) -> QWidget:
@@ -52,15 +53,27 @@ def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     content = column(*widgets)
     content.layout().setContentsMargins(6, 2, 6, 2)
     content.layout().addStretch()
-    scroller = QScrollArea()
-    scroller.setWidget(content)
-    scroller.setWidgetResizable(True)
-    scroller.setFrameShape(QFrame.Shape.NoFrame)
-    scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     layout = QVBoxLayout(dock)
     layout.setContentsMargins(0, 0, 0, 0)
-    layout.addWidget(scroller)
-    dock.setMinimumWidth(384)
+    layout.addWidget(_Scroller(content))
+
+
+class _Scroller(QScrollArea):
+    """It scrolls only up and down, so it stays wide enough for its content and its bar."""
+
+    def __init__(self, content: QWidget) -> None:
+        super().__init__()
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(_NARROWEST)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Show) and self.widget():
+            needed = self.widget().minimumSizeHint() + self.verticalScrollBar().sizeHint()
+            self.setMinimumWidth(min(max(needed.width(), _NARROWEST), _WIDEST_NEEDED))
+        return bool(super().eventFilter(watched, event))
 
 
 def tabify_when_docked(dock: QWidget, on_raised: Callable[[], None] | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_hact.analysis.measurements import SUSPECTED
 from napari_hact.review.colouring import LESION_HEAT, TISSUE_COLOURS, type_colours
 from napari_hact.spec.preprocessing import TISSUE_CLASSES
 from napari_hact.viewer.layers import drawing
@@ -12,7 +13,8 @@ from napari_hact.viewer.widgets.legends import colour_key, heat_ramp
 
 _BY_TYPE = drawing.NUCLEI, drawing.CELL_GRAPH
 _BY_CLASS = drawing.SUPERPIXELS, drawing.TISSUE_GRAPH, drawing.ASSIGNMENT
-_ATTENTION = "Attention is yellow where the model looked most. It does not show where tumour is."
+_ATTENTION = "Yellow is where the model looked, not where tumour is."
+_LESION = f"Suspicion of carcinoma, ringed from {SUSPECTED:.0%}."
 _SCALES = "The tile under the pointer: "
 
 
@@ -28,9 +30,7 @@ class OverlayKey(QWidget):
             label.setWordWrap(True)
         self.scales.setText(_SCALES + colour_key(drawing.SCALE_COLOURS))
         ramp = heat_ramp("From no suspicion of carcinoma to the strongest.", LESION_HEAT)
-        self.lesion = row(
-            ramp, text_label(text="Suspicion. The line bounds the lesion."), stretch=1
-        )
+        self.lesion = row(ramp, text_label(text=_LESION), stretch=1)
         self.attention = text_label(text=_ATTENTION)
         fill(self, self.types, self.classes, self.lesion, self.attention, self.scales, spacing=1)
         overlays.changed.connect(self._show)
