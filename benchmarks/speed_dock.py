@@ -107,4 +107,9 @@ def run(table, image, mpp, folder) -> None:
         on = driver.timed(box.click, lambda: True)[0]
         off = driver.timed(box.click, lambda: True)[0]
         table.time(toggle.name, on, f"off: {off:.3f} s")
+    maps = driver.session.results.maps
+    driver.session.retyper.start("lymphocyte")
+    place = maps.nuclei.centroids_um[maps.nuclei.areas_um2.argmax()]
+    retyping = driver.timed(lambda: driver.session.pointer.click(place), lambda: True)
+    table.time("Retyping a nucleus", retyping[1])
     driver.viewer.close()

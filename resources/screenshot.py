@@ -22,6 +22,7 @@ MAX_BYTES = 120_000
 MARK = "#ff4d6d"
 # Rows and columns of the sample.
 OUTLINE = [(110, 330), (70, 620), (230, 880), (560, 900), (740, 680), (700, 400), (420, 270)]
+RULER = [(300, 420), (520, 800)]
 
 
 class Window:
@@ -106,6 +107,14 @@ def main() -> None:
         window.show_only(*toggles)
         graphs.paste(picture(canvas).crop((90, 150, 510, 570)), (426 * index, 0))
     save("step-graphs.jpg", graphs)
+
+    window.show_only(drawing.NUCLEI)
+    window.look_at((256, 290), 1.45)
+    dock.pages.turn_to(dock.measurements)
+    dock.ruler.ruler.click()
+    viewer.layers["Ruler"].add(np.array(RULER), shape_type="line")
+    save("step-measure.jpg", picture(canvas, dock, marked=dock.measurements))
+    dock.ruler.clear.click()
 
     dock.pages.turn_to(dock.diagnosis.parentWidget())
     dock.diagnosis.label.setEditText("Skin")

@@ -195,7 +195,7 @@ def test_hovering_describes_the_nucleus(dock, image, classify):
     pixel = np.argwhere(maps.nuclei.labels == index + 1)[7]
     text = dock.session.pointer.description(image.data_to_world(pixel))
     assert f"{maps.nuclei.areas_um2[index]:.0f} µm²" in text
-    assert f"superpixel {maps.hierarchy.assignment[index] + 1}\n" in text
+    assert f"superpixel {maps.hierarchy.assignment[index] + 1}: " in text
     assert f"{maps.evidence[opinion.prediction].nuclei[index]:.2f} of 1" in text
     assert dock.session.pointer.description((-9, -9)) == ""
 

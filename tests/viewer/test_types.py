@@ -169,7 +169,8 @@ def test_the_tint_follows_painting(viewer, dock, image, classify, settle):
 @pytest.mark.parametrize("name", ["review-1.hact", "review-2.hact"])
 def test_an_old_review_has_plain_layers(name, viewer, dock, image, classify, settle):
     classify()
-    dock.session.state.restore(read_review(STORED / name), STORED / name)
+    dock.session.state.restore(review := read_review(STORED / name), STORED / name)
+    dock.picker.set_mpp(review.pixel_size[0])
     settle(dock)
     maps = dock.session.results.maps
     assert maps.nuclei.types is None

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Segmentation, Types
-from napari_hact.images.grids import Labels
+from napari_hact.images.grids import Floats, Labels
 from napari_hact.images.region import Region
 from napari_hact.review.marks import Correctable
 from napari_hact.review.packing import Packed
@@ -45,12 +45,15 @@ def paintable(kind: Correctable, roi: Roi, result: Result, maps: Maps) -> Painta
     return own
 
 
-def paintable_drawings(kind: Correctable, shown: Paintable, maps: Maps) -> list[Drawing]:
+def paintable_drawings(
+    kind: Correctable, shown: Paintable, nuclei: Segmentation | None, concepts: dict[str, Floats]
+) -> list[Drawing]:
+    """The result's `nuclei` and their `concepts` become the features of the layer of nuclei."""
     draw = drawing.nuclei if kind == "nuclei" else drawing.superpixels
     *tint, contours = draw(shown.place, shown.found)
     style = contours.style
-    if kind == "nuclei" and (nuclei := maps.nuclei) is not None:
-        features = {"index": 1 + np.arange(len(nuclei)), **maps.concepts, **nuclei.type_columns}
+    if kind == "nuclei" and nuclei is not None:
+        features = {"index": 1 + np.arange(len(nuclei)), **concepts, **nuclei.type_columns}
         style = style | {"features": features}
     return [*tint, replace(contours, style=style, is_correctable=True)]
 

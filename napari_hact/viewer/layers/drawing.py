@@ -306,10 +306,11 @@ def _graph(
     starts, ends = graph.positions_um[graph.edges]
     edges = _lines(toggle, starts, ends, region, edge_colours, width_um)
     # Dots take five times as long to show as the lines that meet at them.
-    if len(maps.nuclei or ()) > _MAX_DOTS:
+    if maps.hierarchy and len(maps.hierarchy.cells) > _MAX_DOTS:
         return [edges]
     points = transformed(micrometres_to_image(region), graph.positions_um)
-    style = {"face_color": colours, "size": dot_um / region.mpp, **_DOT_RIM}
+    style: dict[str, Any] = {"size": dot_um / region.mpp, **_DOT_RIM}
+    style |= {"face_color": colours} if len(colours) else {}
     return [edges, Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)]
 
 
@@ -322,7 +323,7 @@ def _lines(
     width_um: float,
 ) -> Drawing:
     starts, ends = (transformed(micrometres_to_image(region), um) for um in (starts_um, ends_um))
-    style = {"edge_width": width_um / region.mpp, "vector_style": "line"}
+    style: dict[str, Any] = {"edge_width": width_um / region.mpp, "vector_style": "line"}
     style |= {"edge_color": colours} if len(colours) else {}
     vectors = np.stack([starts, ends - starts], axis=1)
     return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, opacity=0.9)

@@ -10,7 +10,6 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_hact.analysis.maps import NO_MAPS, Maps
-from napari_hact.entities.segmentation import Segmentation
 from napari_hact.review.marks import MAP_OF, Correctable, Correction, Retyping, with_retypings
 from napari_hact.review.packing import pack
 from napari_hact.review.result import Opinion, Result
@@ -138,16 +137,18 @@ class ResultLayers(QObject):
     def _recolour(self, kind: Correctable) -> None:
         """Show the types and classes as the user's corrections leave them."""
         shown, subject = self.paintables.get(kind), self._overlays.subject
-        if shown is None or shown.found.types is None or subject is None:
+        if shown is None or shown.found.types is None or subject is None or self.maps is None:
             return
         if kind == "nuclei":
             shown = shown._replace(found=with_retypings(shown.found, shown.place, self._retypings))
-        self._overlays.update(paintable_drawings(kind, shown, subject.maps))
+        self._overlays.update(
+            paintable_drawings(kind, shown, subject.maps.nuclei, self.maps.concepts)
+        )
 
     def _name_subject(self, maps: Maps) -> Maps:
         """Give the pointer and the legend the maps with the user's types, and return those."""
         if self._retypings and maps.nuclei is not None:
-            maps = _with_types(maps, with_retypings(maps.nuclei, maps.region, self._retypings))
+            maps = replace(maps, nuclei=with_retypings(maps.nuclei, maps.region, self._retypings))
         self._overlays.subject = Subject(self._state.image, maps, self.evidence_for)
         return maps
 
@@ -174,13 +175,6 @@ class ResultLayers(QObject):
         self.runner.cancel()
         self.maps, self.evidence_for, self._drawn, self.paintables = None, None, (), {}
         self.changed.emit()
-
-
-def _with_types(maps: Maps, nuclei: Segmentation) -> Maps:
-    """The same nuclei with other types keep their measures, which take long to make."""
-    retyped = replace(maps, nuclei=nuclei)
-    vars(retyped)["concepts"] = maps.concepts
-    return retyped
 
 
 def _parts(
@@ -218,6 +212,6 @@ def _parts(
         for kind, name in MAP_OF.items():
             if getattr(now, name) is not getattr(before, name):
                 paintables[kind] = paintable(kind, roi, result, now)
-                drawings += paintable_drawings(kind, paintables[kind], now)
+                drawings += paintable_drawings(kind, paintables[kind], now.nuclei, now.concepts)
         yield _Part(now, None, drawings, paintables, is_last=True)
         before = now

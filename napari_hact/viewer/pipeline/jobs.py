@@ -73,8 +73,9 @@ def run_stage(
         case Stage.SUPERPIXELS:
             stages.superpixels()
         case Stage.GRAPHS:
-            stages.hierarchy(progress)
-            stages.tissue_classes()
+            if stages.hierarchy(progress).tissue and stages.nuclei().types:
+                stages.pyramid(progress)
+                stages.tissue_classes()
     # The user's own labels need no normalised image, but it is always shown.
     region, image, maps = stages.region, stages.normalised(), stages.maps()
     drawings = drawing.normalised(region, image.pixels.copy())
