@@ -138,7 +138,7 @@ def lesion_colours(maps: Maps) -> RGBA:
     lesion *= maps.region.inside(lesion.shape)
     pixels = heat_colours(on_tissue(np.round(255 * lesion).astype(np.uint8), maps), LESION_HEAT)
     suspected = (lesion >= SUSPECTED).astype(np.uint8)
-    within = cv2.erode(suspected, np.ones((5, 5), np.uint8))
+    within = cv2.erode(suspected, np.ones((5, 5), np.uint8), borderValue=(0,))
     pixels[suspected > within] = *ImageColor.getrgb(LESION_LINE), 255
     return pixels
 

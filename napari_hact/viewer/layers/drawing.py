@@ -149,7 +149,7 @@ def cell_graph(maps: Maps) -> list[Drawing]:
         return []
     cells, types = maps.hierarchy.cells, maps.nuclei.types
     colours = _colours(types, type_colours(types), _YELLOW, len(cells))
-    return _graph(CELL_GRAPH, cells, maps, colours, width_um=1.2, dot_um=4.5)
+    return _graph(CELL_GRAPH, cells, maps, colours, width_um=1.2, dot_um=3.6)
 
 
 def graphs(maps: Maps) -> list[Drawing]:
@@ -291,7 +291,8 @@ def _objects(
     if types is None:
         return [contours]
     pixels = np.append(0, _numbered(types, key)).astype(np.uint8)[found.labels]
-    colours = {None: "transparent", **dict(enumerate(key.values(), start=1))}
+    colours: dict[int | None, str] = dict(enumerate(key.values(), start=1))
+    colours[None] = "transparent"
     tint = _raster(toggle, "labels", pixels, region, opacity, colormap=colours)
     return [replace(tint, name=tint_name), contours]
 
