@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ import napari_hact
 from napari_hact.analysis import result as analysis_result
 from napari_hact.analysis.measurements import MEASURES
 from napari_hact.analysis.stages import Stages
-from napari_hact.exchange.figures import with_lesion, with_types
+from napari_hact.exchange.figures import with_types
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
@@ -232,12 +231,6 @@ def test_the_figures_colours_lie_where_the_maps_say(stored):
     bare = (nuclei.labels == 0) & (maps.superpixels.labels_on(white.shape[:2]) == 1)
     wash = 0.75 * 255 + 0.25 * np.array(ImageColor.getrgb(TISSUE_COLOURS[classes[0]]))
     assert np.abs(drawn[bare] - wash).max() <= 1
-
-    outlined = replace(maps.region, outline=shapely.box(0, 10, 150, 100))
-    drawn = with_lesion(white, maps.lesion, outlined)
-    assert drawn[50, 50, 2] < 160
-    assert (drawn[5, 50] == 255).all()
-    assert (drawn[180, 280] == 255).all()
 
 
 @pytest.mark.parametrize(

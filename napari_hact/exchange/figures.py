@@ -7,14 +7,12 @@ from PIL import ImageColor
 
 from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Types
-from napari_hact.images.grids import RGB, Floats, Labels, Shape, resize, resize_nearest
+from napari_hact.images.grids import RGB, Labels, Shape, resize, resize_nearest
 from napari_hact.images.picture import Box
-from napari_hact.images.region import Region
 from napari_hact.review.colouring import (
     HEAT_OPACITY,
     RGBA,
     TISSUE_COLOURS,
-    heat_colours,
     type_colours,
 )
 
@@ -42,13 +40,6 @@ def with_types(pixels: RGB, maps: Maps) -> RGB:
 def _coloured(labels: Labels, types: Types, colours: Mapping[str, str]) -> RGBA:
     opaque = {name: ImageColor.getcolor(colour, "RGBA") for name, colour in colours.items()}
     return np.array([(0, 0, 0, 0), *map(opaque.get, types.names.tolist())], np.uint8)[labels]
-
-
-def with_lesion(pixels: RGB, lesion: Floats, region: Region) -> RGB:
-    """The colours stand for the probability itself, unlike those of evidence."""
-    shape = pixels.shape[0], pixels.shape[1]
-    heat = resize((255 * lesion).round().astype(np.uint8), shape) * region.inside(shape)
-    return overlaid(pixels, heat_colours(heat))
 
 
 def overview_with_map(overview: RGB, shape: Shape, box: Box, colours: RGBA) -> RGB:

@@ -18,7 +18,6 @@ from napari_hact.exchange.figures import (
     at_most,
     overlaid,
     overview_with_map,
-    with_lesion,
     with_types,
 )
 from napari_hact.images.grids import RGB
@@ -95,14 +94,16 @@ def _figures(result: Result) -> dict[str, Any]:
             continue
         names = result.shown_unasked(opinion, maps)[:_MOST_HEATMAPS]
         for name in names:
-            heat = colouring.ranked_heat(maps.superpixels.labels, maps.evidence[name].regions)
+            heat = colouring.evidence_heat(maps, name)
             caption = f"{opinion.model.network}'s evidence for {opinion.model.classes[name]}"
             panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
         if names:
             places = _places(maps, names[0])
             words = decisive_nuclei_in_words(maps.concepts, maps.evidence[names[0]].nuclei)
     if maps.tiles and maps.attention is not None and result.opinions[0].is_meaningful:
-        heat = colouring.attention_heat(region, maps.tiles, maps.attention)
+        heat = colouring.on_tissue(
+            colouring.attention_heat(region, maps.tiles, maps.attention), maps
+        )
         caption = "Where the model looked, which is not where tumour is"
         panels[caption] = overlaid(pixels, colouring.heat_colours(heat))
     return {
@@ -120,6 +121,7 @@ def _figures(result: Result) -> dict[str, Any]:
 
 
 def _without_evidence_on_empty(maps: Maps) -> Maps:
+    """So that no decisive place is a lumen."""
     if maps.tissue_classes is None:
         return maps
     is_tissue = maps.tissue_classes.names != "empty"
@@ -142,7 +144,7 @@ def _lesion(pixels: RGB, result: Result, maps: Maps) -> RGB | None:
     """It was measured only if the answer leaves a severe class open."""
     if maps.lesion is None or "lesion_mm2" not in result.measurements:
         return None
-    return with_lesion(pixels, maps.lesion, maps.region)
+    return overlaid(pixels, colouring.lesion_colours(maps), 1)
 
 
 def _measurements(result: Result) -> list[tuple[str, str]]:

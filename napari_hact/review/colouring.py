@@ -11,7 +11,7 @@ from PIL import ImageColor
 from napari_hact.analysis.maps import Maps
 from napari_hact.analysis.measurements import SUSPECTED
 from napari_hact.entities.segmentation import Types
-from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import TileGrid
 from napari_hact.images.grids import Floats, Labels, Mask, Shape, resize, resize_nearest, shape_at
 from napari_hact.images.region import Region
 from napari_hact.review.scan import Scan

@@ -111,6 +111,7 @@ def _focus_limits(tried: Sequence[Tried]) -> dict[str, object]:
     ]
     pasted = [e.prediction.signals.foci["Invasive"] for e in tried if e.trial.kind == FOCUS]
     return {
-        "doubtful_foci": focus_limits(mild, 0.9) | {"Invasive": rounded(min(pasted) - _FOCUS_MARGIN)},
+        "doubtful_foci": focus_limits(mild, 0.9)
+        | {"Invasive": rounded(min(pasted) - _FOCUS_MARGIN)},
         "decisive_focus": max(0, focus_limits(mild, 0.94)["Invasive"]),
     }

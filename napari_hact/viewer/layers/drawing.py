@@ -12,8 +12,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Segmentation, Types
-from napari_hact.graphs.multiscale import TileGrid
-from napari_hact.graphs.structure import Graph
+from napari_hact.graphs.structure import Graph, TileGrid
 from napari_hact.images.grids import RGB, Floats, Indices, resize
 from napari_hact.images.region import Region
 from napari_hact.review.colouring import (

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from napari.viewer import ViewerModel
 
 from napari_hact.entities.segmentation import Segmentation
-from napari_hact.graphs.multiscale import TileGrid
+from napari_hact.graphs.structure import TileGrid
 from napari_hact.images.grids import Floats, pixel_size, values_at
 from napari_hact.images.region import Region
 
