@@ -1,6 +1,8 @@
 """The bundled weights, on patients that they left out. The manual has the scores."""
 
 import csv
+from collections import defaultdict
+from zlib import crc32
 
 import cv2
 import numpy as np
@@ -10,9 +12,12 @@ import shapely
 import napari_hact
 from napari_hact.analysis.pipeline import analyse
 from napari_hact.analysis.stages import Stages
+from napari_hact.images.grids import values_at
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import BUNDLED_MODELS
+from napari_hact.spec.preprocessing import NUCLEUS_TYPES
+from napari_hact.training.evaluation.scores import matched_points
 
 pytestmark = pytest.mark.slow
 LEFT_OUT = {
@@ -61,6 +66,9 @@ def test_a_small_invasive_focus_decides(data, answers):
     host[700:1190, 100:590] = donor[400:890, 600:1090]
     for each in answers(Picture(host).region(0.5)):
         assert each.prediction == "Invasive"
+        peak = np.add(np.unravel_index(each.lesion.argmax(), each.lesion.shape), 0.5)
+        row, column = peak * host.shape[:2] / each.lesion.shape
+        assert (700 < row < 1190, 100 < column < 590) == (True, True)
 
 
 def test_blur_over_much_of_a_region_rules_nothing_out(data, answers):
@@ -83,3 +91,28 @@ def test_a_ductal_carcinoma_in_situ_from_a_third_laboratory(data, answers):
     for each in answers(read_picture(data / "bracs/BRACS_283_DCIS_4.png").region(0.4)):
         assert each.prediction == "InSitu"
         assert each.status != "unfamiliar"
+
+
+def test_nuclei_get_their_types_in_new_patients(data, model):
+    points = defaultdict(list)
+    with (data / "nuclei/brca-m2c/points.csv").open() as file:
+        for row in csv.DictReader(file):
+            points[row["image"]].append(((int(row["y"]) / 2, int(row["x"]) / 2), row["type"]))
+    # The recipes leave these patients out.
+    names = [name for name in points if crc32(name[:12].encode()) % 4 == 0][::2]
+    counts, classes = np.zeros((len(NUCLEUS_TYPES), 2)), defaultdict(list)
+    for name in names:
+        found = napari_hact.classify(data / "nuclei/brca-m2c/images" / name, 0.5, model=model)
+        places, types = map(np.array, zip(*points[name], strict=True))
+        numbers = values_at(found.regions.labels, found.regions.size_um, places)
+        for index, kind in enumerate(NUCLEUS_TYPES):
+            both = (
+                places[types == kind],
+                found.nuclei.centroids_um[found.nuclei.types.names == kind],
+            )
+            counts[index] += 2 * matched_points(*both), sum(map(len, both))
+            classes[kind] += found.tissue_classes.names[numbers[types == kind] - 1].tolist()
+    assert len(names) >= 8
+    assert np.mean(counts[:, 0] / counts[:, 1]) > 0.62
+    assert np.mean(np.array(classes["epithelial"]) == "epithelium") > 0.8
+    assert np.mean(np.array(classes["stromal"]) != "epithelium") > 0.75

@@ -83,7 +83,7 @@ def test_earlier_reviews_are_exported_without_measurements(version, tmp_path):
     assert not re.search("Measurements|Lesion map|by type", path.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "inference_precision", lambda _: float32)
     shutil.unpack_archive(STORED / f"models-{version}.tar.xz", tmp_path, filter="data")
@@ -101,6 +101,11 @@ def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
             assert list(analysis.among) == expected["among"]
             assert analysis.signals.other_organ == pytest.approx(expected["other_organ"], abs=0.01)
             assert analysis.signals.foci == pytest.approx(expected["foci"], abs=0.01)
+        if version >= 5:
+            composition = analysis.graph[model.card.architecture.node_types[-1]].composition
+            assert composition.mean(dim=0).tolist() == pytest.approx(
+                expected["composition"], abs=0.01
+            )
         assert analysis.n_nuclei == pytest.approx(expected["n_nuclei"], abs=2)
         assert load_replay_buffer(model.file("memory"))[0].load().graph.num_nodes > 0
 

@@ -69,6 +69,8 @@ class Maps:
         if self.hierarchy is None:
             return []
         heat, positions = self.evidence[name].regions.copy(), self.hierarchy.tissue.positions_um
+        if self.tissue_classes:
+            heat[self.tissue_classes.names == "empty"] = 0
         places: list[Floats] = []
         while len(places) < PLACES and heat.max() > 0:
             places.append(positions[heat.argmax()])

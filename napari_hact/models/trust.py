@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import Confidence, ModelCard
 
+FOCUS_WORDS = "A small part of this region"
 _ROOM_FOR_NUCLEI_MM2 = 0.03
 
 
@@ -68,7 +69,7 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
         among = tuple(name for name in everything if name in (*among, *card.severe))
         finding = f"looks like “{card.classes[everything[-1]]}”" if by_focus else "may be worse"
         probabilities = by_focus or probabilities
-        reasons.append(f"A small part of this region {finding}. Outline it by itself.")
+        reasons.append(f"{FOCUS_WORDS} {finding}. Outline it by itself.")
     # Where the calibration does not apply, nothing is ruled out.
     if doubts := _doubts(card, signals):
         among = everything

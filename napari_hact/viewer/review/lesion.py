@@ -4,11 +4,11 @@ import numpy as np
 from qtpy.QtWidgets import QPushButton
 
 from napari_hact.images.grids import Floats, pixel_size
+from napari_hact.models.trust import FOCUS_WORDS
 from napari_hact.viewer.layers.drawing import LESION
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.placement import zoom_to_place
 
-_FOCUS_WORDS = "small part of this region"
 _CLOSE_UP_UM = 400.0
 
 
@@ -35,7 +35,7 @@ class PeakButton(QPushButton):
     def _show(self) -> None:
         state = self._session.state
         result = state.review.fresh_result(state.current) if state.current else None
-        is_asked = result is not None and _FOCUS_WORDS in result.opinions[0].message
+        is_asked = result is not None and FOCUS_WORDS in result.opinions[0].message
         self.setVisible(is_asked and self._peak_um() is not None)
 
     def _go(self) -> None:
