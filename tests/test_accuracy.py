@@ -62,7 +62,7 @@ def test_a_small_invasive_focus_decides(data, answers):
         np.array(read_picture(data / "bach-more" / name).pixels)
         for name in ("Benign/b066.jpg", "Invasive/iv061.jpg")
     )
-    assert all(not CARCINOMA & {*each.among} for each in answers(Picture(host).region(0.5)))
+    assert all(each.prediction not in CARCINOMA for each in answers(Picture(host).region(0.5)))
     host[700:1190, 100:590] = donor[400:890, 600:1090]
     for each in answers(Picture(host).region(0.5)):
         assert each.prediction == "Invasive"
