@@ -13,6 +13,7 @@ from timing import MPP, median_seconds, seconds, squares
 import napari_hact
 from napari_hact.analysis.pipeline import analyse
 from napari_hact.analysis.stages import Stages
+from napari_hact.graphs.composition import N_COMPOSITION
 from napari_hact.graphs.structure import build_tile_grid
 from napari_hact.graphs.tensors import tile_graph
 from napari_hact.images.picture import Picture
@@ -67,5 +68,5 @@ def core_seconds(model) -> float:
     grid = build_tile_grid(disc, (CORE_UM, CORE_UM), model.card.architecture.tile_um)
     width = model.card.preprocessing.encoder.widths[-1]
     features = torch.rand(len(grid.graph), N_SCALES, width, device=model.device)
-    graph = tile_graph(grid, features)
+    graph = tile_graph(grid, features, torch.rand(len(grid.graph), N_COMPOSITION))
     return median_seconds(lambda _: model.classifier.network(graph).logits.cpu(), range(30))

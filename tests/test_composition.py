@@ -17,6 +17,7 @@ from napari_hact.images.labels import keep_labels
 from napari_hact.images.picture import Picture
 from napari_hact.models.classifier import Classifier, blank_network
 from napari_hact.models.evidence import EXPLAINER_NAMES
+from napari_hact.models.model import load_model
 from napari_hact.runtime.progress import silent
 from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.architectures import CompositionSettings
@@ -28,8 +29,9 @@ needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel fo
 
 
 @pytest.fixture(scope="module")
-def composed(model):
+def composed(trusting_models):
     """Gives the bundled model with another graph network."""
+    model = load_model(trusting_models / "breast-hact", "cpu")
 
     def make(name, **more):
         changes = VARIANTS[name].changes | {"composition": True, "nuclear_weights": True} | more

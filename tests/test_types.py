@@ -5,6 +5,7 @@ import pytest
 import torch
 from made_maps import blank, boxes, typed
 
+import napari_hact
 from napari_hact.entities.tissue import find_clear
 from napari_hact.graphs.composition import (
     composition,
@@ -167,5 +168,10 @@ def test_the_bundled_model_types_every_nucleus_and_superpixel(skin_analysis):
     assert {*types.names} <= {*NUCLEUS_TYPES}
     assert {*classes.names} <= {*TISSUE_CLASSES}
     assert 0.333 <= types.confidence.min() <= types.confidence.max() <= 1
-    assert skin_analysis.lesion.shape == (4, 5)
-    assert 0 <= skin_analysis.lesion.min() <= skin_analysis.lesion.max() <= 1
+
+
+def test_only_the_models_own_organ_gets_a_lesion_map(skin, skin_analysis, trusting_models):
+    assert (skin_analysis.lesion, skin_analysis.measurements.get("lesion_mm2")) == (None, None)
+    lesion = napari_hact.classify(skin, 0.5, model=trusting_models / "breast-hact").lesion
+    assert lesion.shape == (4, 5)
+    assert 0 <= lesion.min() <= lesion.max() <= 1

@@ -12,6 +12,7 @@ from napari_hact.models.classifier import answer_for_stored, predict
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
 from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
+from napari_hact.models.trust import may_be_another_organ
 from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.torch_libraries import HeteroData
@@ -46,10 +47,11 @@ def analyse(
     early("Building the graphs", 0.88)
     graph = stages.graph(part(progress, 0.2, 0.92))
     stages.tissue_classes()
-    stages.lesion(card.task)
 
     progress("Classifying", 0.92)
     prediction = predict(classifier, graph, embeddings, quality, card)
+    if not may_be_another_organ(card, prediction.signals):
+        stages.lesion(card.task)
     by_class = explain(classifier.network, graph, explainer, part(progress, 0.92, 1.0))
     evidence = {list(card.classes)[index]: each for index, each in by_class.items()}
     maps = stages.maps(evidence=evidence, attention=prediction.attention)

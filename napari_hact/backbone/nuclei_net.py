@@ -36,7 +36,7 @@ def _conv(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.S
 
 def _enlarge_onto(coarse: Tensor, fine: Tensor) -> Tensor:
     enlarged = functional.interpolate(coarse, scale_factor=2.0)
-    return fine + enlarged[..., : fine.shape[-2], : fine.shape[-1]]
+    return enlarged[..., : fine.shape[-2], : fine.shape[-1]].add_(fine)
 
 
 class TypeBranch(nn.Module):

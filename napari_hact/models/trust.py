@@ -93,6 +93,10 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
     )
 
 
+def may_be_another_organ(card: ModelCard, signals: Signals) -> bool:
+    return _is_over(signals.other_organ, card.trust.doubtful_organ)
+
+
 def _decided_by_focus(
     card: ModelCard, probabilities: dict[str, float], signals: Signals
 ) -> dict[str, float] | None:
@@ -135,9 +139,7 @@ def _doubts(card: ModelCard, signals: Signals) -> list[str]:
         "Much of the region is out of focus.": (
             _is_over(trust.min_softest_detail, signals.softest_detail)
         ),
-        f"This may not be {card.organ} tissue.": (
-            _is_over(signals.other_organ, trust.doubtful_organ)
-        ),
+        f"This may not be {card.organ} tissue.": may_be_another_organ(card, signals),
         "Little of the training data looked like this.": (
             signals.novelty > trust.doubtful_novelty
             or signals.texture_novelty > trust.doubtful_texture
