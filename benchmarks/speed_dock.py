@@ -52,10 +52,13 @@ class Driver:
         return frames[0] - start, ticks[-1] - start, np.diff([start, *ticks]).max()
 
     def click(self) -> tuple[float, float, float]:
-        return self.timed(
-            self.dock.classifier.button.click,
-            lambda: self.session.overlays.is_shown(drawing.EVIDENCE),
-        )
+        def is_answered() -> bool:
+            # An answer that names no class comes without a heatmap.
+            opinion = self.dock.answer.opinion
+            is_bare = opinion is not None and not opinion.says.classes
+            return is_bare or self.session.overlays.is_shown(drawing.EVIDENCE)
+
+        return self.timed(self.dock.classifier.button.click, is_answered)
 
     def outline(self, top, left, side) -> None:
         self.dock.outline.draw("add_rectangle")
