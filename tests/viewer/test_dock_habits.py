@@ -15,6 +15,8 @@ from napari_hact.viewer.pipeline.jobs import Stage
 from napari_hact.viewer.state.placement import canvas_widget
 from napari_hact.viewer.widgets.controls import menu_actions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def press(viewer, dock, qtbot):

@@ -9,6 +9,8 @@ from napari_hact.review.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.review.worklist import SummaryDialog
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def answer(dock, image, draw, classify, settle):

@@ -13,6 +13,7 @@ from napari_hact.images.region import Region
 from napari_hact.review.colouring import TISSUE_COLOURS, TYPE_COLOURS
 from napari_hact.viewer.layers import drawing
 
+pytestmark = pytest.mark.slow
 STORED = Path(__file__).parents[1] / "stored"
 
 
