@@ -57,8 +57,7 @@ def test_the_sample_says_that_it_is_skin_and_gives_no_confident_class(viewer, do
     classify()
     assert dock.answer.headline.text() in ("Cannot tell", "Unfamiliar tissue")
     assert not dock.answer.percent.isVisible()
-    lacking = {"Evidence", "Nuclear evidence"}
-    lacking |= set() if dock.answer.opinion.is_meaningful else {"Lesion map"}
+    lacking = {"Evidence", "Nuclear evidence", "Lesion map"}
     assert names(viewer) == OVERLAYS - lacking | {dock.picker.image.name}
 
 
