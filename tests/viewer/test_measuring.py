@@ -9,6 +9,8 @@ from qtpy.QtTest import QTest
 from napari_hact.viewer.state.placement import canvas_widget
 from napari_hact.viewer.text import length_text
 
+pytestmark = pytest.mark.slow
+
 
 def readings(dock):
     return [label.text() for label in dock.session.ruler.shown]

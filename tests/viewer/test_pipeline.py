@@ -6,6 +6,8 @@ from qtpy.QtWidgets import QScrollArea
 
 from napari_hact.viewer.pipeline.jobs import Stage
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def dock(open_dock, viewer, skin):
