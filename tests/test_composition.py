@@ -80,7 +80,7 @@ def test_a_superpixel_weighs_as_much_as_its_nuclei():
 def test_a_batch_gives_the_logits_of_single_graphs(name, off, composed, pieces):
     model = composed(name, **off)
     network, cases = model.classifier.network, [*pieces, without_nuclei(pieces[0], model)]
-    graphs = [cases[index].using(model).graph() for index in (0, 2, 1)]
+    graphs = [cases[index].using(model).graph().as_hetero_data() for index in (0, 2, 1)]
     alone = torch.vstack([network(graph).logits for graph in graphs])
     assert alone.isfinite().all()
     together = network(Batch.from_data_list(graphs)).logits
@@ -91,7 +91,10 @@ def test_a_batch_gives_the_logits_of_single_graphs(name, off, composed, pieces):
 def test_the_types_are_read_only_as_composition(name, composed, pieces):
     for is_read in (True, False):
         model = composed(name, composition=is_read)
-        graph, network = pieces[0].using(model).graph().clone(), model.classifier.network
+        graph, network = (
+            pieces[0].using(model).graph().as_hetero_data().clone(),
+            model.classifier.network,
+        )
         before = network(graph).logits
         for nodes in graph.node_stores:
             nodes.composition[:, :3] = nodes.composition[:, :3].roll(1, dims=1)
@@ -144,7 +147,7 @@ def test_a_streamed_region_has_the_composition_of_one_pass(composed, skin):
 @needs_dgl
 def test_graph_files_keep_the_composition(composed, pieces, tmp_path):
     model = composed("hact")
-    graph = pieces[0].using(model).graph()
+    graph = pieces[0].using(model).graph().as_hetero_data()
     napari_hact.write_graph_files(tmp_path, "a", graph)
     ((_, read, _),) = napari_hact.read_graph_files(tmp_path)
     for kind, width in (("cell", 3), ("tissue", 7)):
@@ -156,7 +159,7 @@ def test_graph_files_keep_the_composition(composed, pieces, tmp_path):
 @needs_dgl
 def test_graph_files_without_it_are_refused_in_a_line(composed, pieces, tmp_path):
     earlier = composed("hact", composition=False, nuclear_weights=False)
-    napari_hact.write_graph_files(tmp_path, "a", pieces[0].using(earlier).graph())
+    napari_hact.write_graph_files(tmp_path, "a", pieces[0].using(earlier).graph().as_hetero_data())
     ((_, read, _),) = napari_hact.read_graph_files(tmp_path)
     assert analyse_graph(read, earlier).prediction
     with pytest.raises(napari_hact.HactError, match="no nucleus types or tissue classes"):

@@ -39,7 +39,8 @@ def untrained(skin, model):
         changes |= {} if changes["kind"] == "hact" else {"tile_um": 24}
         architecture = apply_changes(settings, changes, None)[0]
         graphs = [
-            replace(each.using(model), architecture=architecture).graph().clone() for each in pieces
+            replace(each.using(model), architecture=architecture).graph().as_hetero_data().clone()
+            for each in pieces
         ]
         torch.manual_seed(0)
         return blank_network(architecture, settings.encoder.widths, TASK.classes).eval(), graphs

@@ -40,10 +40,13 @@ def test_help_and_the_docks_do_not_wait_for_torch():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-@pytest.mark.parametrize("name", ["load_model", "classify"])
-def test_the_networks_load_after_napari_has_drawn(name):
-    code = f"import napari, napari_hact; napari.Viewer(); print(napari_hact.{name}.__name__)"
-    assert name in subprocess.check_output([sys.executable, "-c", code], text=True)
+@pytest.mark.parametrize("more", ["explainer='gnnexplainer').status", ").graph"])
+def test_what_loads_triton_works_after_napari_has_drawn(more):
+    code = (
+        "import napari, napari_hact; napari.Viewer(); "
+        f"print(bool(napari_hact.classify({str(SAMPLE)!r}, {more}))"
+    )
+    assert "True" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_reading_a_card_needs_no_torch():
@@ -83,10 +86,11 @@ def test_no_requirement_is_pinned_or_needs_a_compiler_or_dgl():
         assert requirement.name not in ("dgl", "zarr", "opencv-python", "pyqt6", "pyside6")
 
 
-def test_classifying_needs_no_extra_and_no_network(tmp_path):
+def test_classifying_needs_no_extra_no_slow_import_and_no_network(tmp_path):
     code = (
         "import socket, sys; socket.socket.connect = None; "
         "sys.modules |= dict.fromkeys(['dgl', 'h5py', 'distributed', 'transformers', 'napari']); "
+        "sys.modules |= dict.fromkeys(['torch_geometric', 'torchvision', 'torch._dynamo']); "
         "from napari_hact.cli import main; main()"
     )
     subprocess.check_call([sys.executable, "-c", code, "classify", SAMPLE, "--out", tmp_path])

@@ -6,6 +6,7 @@ from napari_hact.analysis.result import Analysis
 from napari_hact.analysis.stages import Stages
 from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.graphs.features import node_widths
+from napari_hact.graphs.tensors import GraphTensors
 from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.models.classifier import answer_for_stored, predict
@@ -15,7 +16,6 @@ from napari_hact.models.model import Model
 from napari_hact.models.trust import may_be_another_organ
 from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
 from napari_hact.runtime.progress import Progress, part, silent
-from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.answer import Answer
 
 
@@ -81,7 +81,7 @@ def is_streamed(extent: Extent, model: Model) -> bool:
     return extent.span_mm2 > MAX_AREA_MM2
 
 
-def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
+def analyse_graph(graph: GraphTensors, model: Model) -> Analysis:
     """Classify a graph that was built elsewhere."""
     card, architecture = model.card, model.card.architecture
     if architecture.kind != "hact":
@@ -93,11 +93,12 @@ def analyse_graph(graph: HeteroData, model: Model) -> Analysis:
                 f"The {kind} graph has {graph[kind].x.shape[-1]} features, and {card.name} was "
                 f"trained on {width}. Pass the --model that these graphs were built for."
             )
-    if architecture.needs_composition and any("composition" not in n for n in graph.node_stores):
+    stores = [graph[kind] for kind in graph.node_types]
+    if architecture.needs_composition and any("composition" not in nodes for nodes in stores):
         raise InputError(
             f"The graphs have no nucleus types or tissue classes, which {card.name} was trained "
             "on. Pass the --model that these graphs were built for."
         )
-    for nodes in graph.node_stores:
+    for nodes in stores:
         nodes.x = nodes.x.float()
-    return Analysis(answer_for_stored(model.classifier, graph, card), card, graph=graph)
+    return Analysis(answer_for_stored(model.classifier, graph, card), card, tensors=graph)

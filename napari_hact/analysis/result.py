@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from napari_hact.analysis.maps import MAP_NAMES, NO_MAPS, Maps
 from napari_hact.analysis.measurements import measure
 from napari_hact.entities.segmentation import Segmentation
+from napari_hact.graphs.tensors import GraphTensors
 from napari_hact.models.trust import Signals
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import ModelCard
@@ -28,9 +29,13 @@ class Analysis:
     answer: Answer
     card: ModelCard = field(repr=False)
     maps: Maps = field(default=NO_MAPS, repr=False)
-    graph: HeteroData | None = field(default=None, repr=False)
-    """With its features, as the network got it."""
+    tensors: GraphTensors | None = field(default=None, repr=False)
     signals: Signals | None = field(default=None, repr=False)
+
+    @cached_property
+    def graph(self) -> HeteroData | None:
+        """With its features, as the network got it."""
+        return None if self.tensors is None else self.tensors.as_hetero_data()
 
     @property
     def regions(self) -> Segmentation | None:

@@ -48,7 +48,7 @@ from napari_hact.graphs.structure import (
     build_hierarchy,
     build_tile_grid,
 )
-from napari_hact.graphs.tensors import hact_graph, tile_graph, with_composition
+from napari_hact.graphs.tensors import GraphTensors, hact_graph, tile_graph, with_composition
 from napari_hact.images.grids import RGB, Floats, Indices, Mask, resize_nearest, values_at
 from napari_hact.images.labels import group_means
 from napari_hact.images.region import Region
@@ -58,7 +58,6 @@ from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.architectures import Architecture, HactSettings, TileSettings
 from napari_hact.spec.preprocessing import Preprocessing, StainSettings
 from napari_hact.spec.settings import Settings
@@ -201,7 +200,7 @@ class Stages:
         nucleus_um2 = typical_nucleus_um2(areas := self.nuclei().areas_um2)
         return Quality(whole, nucleus_um2, self.tissue_mm2(), self.region.mpp, softest, len(areas))
 
-    def graph(self, progress: Progress = silent) -> HeteroData:
+    def graph(self, progress: Progress = silent) -> GraphTensors:
         """The graph that the architecture reads, with its features."""
         if self.architecture.kind == "hact":
             graph = hact_graph(self.hierarchy(), *self._node_features(progress))

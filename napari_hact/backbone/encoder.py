@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hact.backbone.resnet import ResNet18
 from napari_hact.backbone.tiling import TiledNetwork, network_input
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.torch_libraries import resnet18
 from napari_hact.spec.encoders import Head, ResNetSettings
 
 DESCRIBING = "Describing the tissue"
@@ -88,16 +88,11 @@ class ResNetEncoder(TunedEncoder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.trunk = resnet18()
-        del self.trunk.fc
+        self.trunk = ResNet18()
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        trunk = self.trunk
-        stem = trunk.maxpool(trunk.relu(trunk.bn1(trunk.conv1(images))))
-        stride_8 = trunk.layer2(trunk.layer1(stem))
-        stride_16 = trunk.layer3(stride_8)
-        return [stride_8, stride_16, trunk.layer4(stride_16)]
+        return self.trunk(images)[2:]
 
     def deepest(self, crops: Tensor) -> Tensor:
         like = next(self.parameters())

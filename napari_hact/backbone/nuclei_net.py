@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from napari_hact.backbone.resnet import ResNet18
 from napari_hact.backbone.tiling import TiledNetwork
 from napari_hact.images.grids import RGB, Floats
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.torch_libraries import resnet18
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 
 
@@ -66,8 +66,7 @@ class NucleiNet(nn.Module):
 
     def __init__(self, *, typed: bool = False) -> None:
         super().__init__()
-        self.trunk = resnet18()
-        del self.trunk.layer4, self.trunk.fc
+        self.trunk = ResNet18(stages=3)
         self.from_16 = _conv(256, 128, kernel=1)
         self.at_8 = _conv(128, 64)
         self.at_4 = nn.Sequential(_conv(64, 64), _conv(64, 32))
@@ -79,11 +78,7 @@ class NucleiNet(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The three maps, and then the types' logits if it has that branch."""
-        trunk = self.trunk
-        stem = trunk.relu(trunk.bn1(trunk.conv1(images)))
-        stride_4 = trunk.layer1(trunk.maxpool(stem))
-        stride_8 = trunk.layer2(stride_4)
-        stride_16 = trunk.layer3(stride_8)
+        stem, stride_4, stride_8, stride_16 = self.trunk(images)
         decoded_8 = self.at_8(_enlarge_onto(self.from_16(stride_16), stride_8))
         decoded_4 = self.at_4(_enlarge_onto(decoded_8, stride_4))
         decoded_2 = self.at_2(_enlarge_onto(decoded_4, self.from_stem(stem)))

@@ -12,6 +12,7 @@ from napari_hact.backbone.encoder import DESCRIBING, Encoder, Spacing
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import ModelError, from_extra
 from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.triton import bind_triton
 from napari_hact.runtime.weights import Foreign
 from napari_hact.spec.encoders import PretrainedSettings
 
@@ -27,6 +28,7 @@ def blank_pretrained(settings: PretrainedSettings) -> Encoder:
             return Pretrained(timm_model(settings.architecture, arguments), settings)
         if settings.architecture not in TRANSFORMERS_TYPES:
             raise ValueError(f"its type is not one of {', '.join(TRANSFORMERS_TYPES)}")
+        bind_triton()
         library = from_extra("transformers", "transformers")
         config = library.AutoConfig.for_model(settings.architecture, **arguments)
         return Pretrained(without_pooler(library.AutoModel.from_config(config)), settings)
@@ -36,6 +38,7 @@ def blank_pretrained(settings: PretrainedSettings) -> Encoder:
 
 def timm_model(name: str, arguments: Mapping[str, Any], **loading: Any) -> nn.Module:
     """Without a classifier and without weights, unless `loading` asks timm for them."""
+    bind_triton()
     import timm  # It takes a second, and the bundled models do without it.
 
     layers = {each: getattr(timm.layers, each) for each in ("GluMlp", "SwiGLU", "SwiGLUPacked")}

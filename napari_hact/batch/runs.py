@@ -12,10 +12,10 @@ from napari_hact.analysis.pipeline import analyse_extent, analyse_graph
 from napari_hact.batch.inputs import SEGMENT_SUFFIXES, Input, output_stems
 from napari_hact.batch.journal import Journal
 from napari_hact.exchange.files import table_writer, write_labels, write_points
-from napari_hact.exchange.graph_files import read_graph
 from napari_hact.exchange.graph_layout import graph_paths
 from napari_hact.exchange.outlines import Outline
 from napari_hact.exchange.review_tables import Row, answer_cells, measurement_cells
+from napari_hact.graphs.tensors import GraphTensors
 from napari_hact.images.reading import read_picture, shared_picture
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import InputError, RefusedError, describe
@@ -84,8 +84,10 @@ def _classified(model: Model, mpp: float | None, item: Input, outline: Outline) 
     if item.graph:
         if outline.geometry is not None:
             raise InputError("Outlines cannot be applied to graph files.")
+        from napari_hact.exchange.graph_files import read_graph  # It takes seconds.
+
         stored = read_graph(*item.graph, kinds=model.card.architecture.node_types)
-        return answer_cells(analyse_graph(stored.graph, model).answer)
+        return answer_cells(analyse_graph(GraphTensors.of(stored.graph), model).answer)
     picture = shared_picture(item.path, item.scene)
     extent = picture.extent(mpp, outline.on(picture))
     analysis = analyse_extent(extent, model, explainer=None)

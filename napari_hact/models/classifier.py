@@ -8,6 +8,7 @@ import torch
 from scipy.special import softmax
 from torch import nn
 
+from napari_hact.graphs.tensors import GraphTensors
 from napari_hact.images.grids import Floats
 from napari_hact.models.embeddings import Embeddings, OutOfDistribution
 from napari_hact.models.hact_net import HactNet
@@ -17,7 +18,6 @@ from napari_hact.models.quality import Quality
 from napari_hact.models.trust import Signals, judge
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import ModelError
-from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.architectures import Architecture
 from napari_hact.spec.card import ModelCard
@@ -86,7 +86,7 @@ class Prediction:
 @torch.no_grad()
 def predict(
     classifier: Classifier,
-    graph: HeteroData,
+    graph: GraphTensors,
     embeddings: Embeddings,
     quality: Quality,
     task: Task,
@@ -104,7 +104,7 @@ def predict(
 
 
 @torch.no_grad()
-def answer_for_stored(classifier: Classifier, graph: HeteroData, card: ModelCard) -> Answer:
+def answer_for_stored(classifier: Classifier, graph: GraphTensors, card: ModelCard) -> Answer:
     """For a graph that was built elsewhere."""
     logits = _checked_output(classifier, graph).logits[0].cpu().double().numpy()
     doubt = "Graph files hold no pixels, so the tissue and the preprocessing were not checked."
@@ -114,11 +114,11 @@ def answer_for_stored(classifier: Classifier, graph: HeteroData, card: ModelCard
         message=f"{doubt} {card.scope}",
         probabilities=named,
         among=tuple(named),
-        n_nuclei=graph["cell"].num_nodes if "cell" in graph.node_types else None,
+        n_nuclei=len(graph["cell"].x) if "cell" in graph.node_types else None,
     )
 
 
-def _checked_output(classifier: Classifier, graph: HeteroData) -> Output:
+def _checked_output(classifier: Classifier, graph: GraphTensors) -> Output:
     output: Output = classifier.network(graph.to(device_of(classifier)))
     if not output.logits.isfinite().all():
         raise ModelError("The model gave scores that are not numbers.")

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from copy import copy
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_hact.graphs.tensors import ASSIGNMENT
+from napari_hact.graphs.tensors import ASSIGNMENT, GraphTensors
 from napari_hact.models.evidence import Evidence, Explainer
-from napari_hact.models.network import GraphNetwork, Output, aggregate
+from napari_hact.models.layers import aggregate
+from napari_hact.models.network import GraphNetwork, Output
 from napari_hact.runtime.progress import Progress, silent
-from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.runtime.triton import bind_triton
 
 _MASK_STEPS = 100
 _MASK_START = 0.25
@@ -21,7 +21,7 @@ _MASK_STEEPNESS = 10
 
 def explain(
     network: GraphNetwork,
-    graph: HeteroData,
+    graph: GraphTensors,
     explainer: Explainer | None,
     progress: Progress = silent,
 ) -> dict[int, Evidence]:
@@ -41,7 +41,7 @@ def explain(
 
 
 def _evidence(
-    graph: HeteroData, output: Output, cells: Tensor | None, tissue: Tensor | None
+    graph: GraphTensors, output: Output, cells: Tensor | None, tissue: Tensor | None
 ) -> Evidence:
     """Nuclei that the network does not read have none. Unread superpixels show their nuclei's."""
     if tissue is not None and output.density is not None:
@@ -52,17 +52,20 @@ def _evidence(
         tissue = tissue * output.density
         tissue = tissue / (tissue.max() + 1e-12)
     if cells is None:
-        cells = graph["cell"].x.new_zeros(graph["cell"].num_nodes)
+        cells = graph["cell"].x.new_zeros(len(graph["cell"].x))
     if tissue is None:
-        (cell, superpixel), count = graph[ASSIGNMENT].edge_index, graph["tissue"].num_nodes
+        (cell, superpixel), count = graph[ASSIGNMENT].edge_index, len(graph["tissue"].x)
         tissue = _scaled(aggregate(cells[cell, None], superpixel, count, "mean")[:, 0])
     return Evidence(cells.cpu().numpy(), tissue.cpu().numpy())
 
 
 def _class_activations(
-    network: GraphNetwork, graph: HeteroData, weigh: Callable[[Tensor, Tensor], Tensor]
+    network: GraphNetwork, graph: GraphTensors, weigh: Callable[[Tensor, Tensor], Tensor]
 ) -> dict[int, Evidence]:
-    output: Output = network(graph.clone().detach().requires_grad_("x"))
+    traced = GraphTensors.of(graph)
+    for kind in traced.node_types:
+        traced[kind].x = graph[kind].x.detach().requires_grad_()
+    output: Output = network(traced)
     logits, cell_layers, tissue_layers, *_ = output
     layers = [*cell_layers, *tissue_layers]
     # What raises every logit alike speaks for no class.
@@ -101,7 +104,7 @@ def _scaled(heat: Tensor) -> Tensor:
 
 
 def _node_masks(
-    network: GraphNetwork, graph: HeteroData, progress: Progress
+    network: GraphNetwork, graph: GraphTensors, progress: Progress
 ) -> dict[int, Evidence]:
     """Fade as many nodes' features as can be faded before the class changes."""
     output = network(graph)
@@ -109,8 +112,9 @@ def _node_masks(
     label, counts = original.argmax(), [len(graph[kind].x) for kind in ("cell", "tissue")]
     doubt = torch.special.entr(original).sum() / math.log(len(original))
     weights = original.new_full([sum(counts)], _MASK_START, requires_grad=True)
+    bind_triton()
     optimiser = torch.optim.Adam([weights], lr=0.01, weight_decay=5e-4)
-    masked, kept = copy(graph), original.new_ones(sum(counts))
+    masked, kept = GraphTensors.of(graph), original.new_ones(sum(counts))
     for step in range(_MASK_STEPS):
         progress("Explaining", step / _MASK_STEPS)
         odds = _MASK_STEEPNESS * weights

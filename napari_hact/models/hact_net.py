@@ -12,12 +12,13 @@ from napari_hact.graphs.tensors import (
     ASSIGNMENT,
     CELL_EDGES,
     TISSUE_EDGES,
+    GraphTensors,
+    n_graphs,
     node_inputs,
     node_weights,
 )
-from napari_hact.models.network import Output, aggregate
-from napari_hact.runtime.device import without_onednn
-from napari_hact.runtime.torch_libraries import HeteroData, geometric_nn
+from napari_hact.models.layers import JumpingKnowledge, NodeBatchNorm, aggregate
+from napari_hact.models.network import Output
 from napari_hact.spec.architectures import HactSettings, Norm
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 
@@ -31,7 +32,7 @@ def _norm(kind: Norm, width: int) -> nn.Module:
         return nn.LayerNorm(width)
     if kind == "none":
         return nn.Identity()
-    return geometric_nn.BatchNorm(width, allow_single_element=True)
+    return NodeBatchNorm(width)
 
 
 def _by_graph_size(kind: Norm, x: Tensor, graph_sizes: Tensor) -> Tensor:
@@ -103,10 +104,8 @@ class Stack(nn.Module):
             else GinLayer(each, width, settings.norm, settings.neighbours)
             for each in [inputs, *[width] * (depth - 1)]
         )
-        mode = "cat" if jumping == "concat" else jumping
-        self.jumping_knowledge = (
-            None if mode == "none" else geometric_nn.JumpingKnowledge(mode, width, depth)
-        )
+        self.jumping = jumping
+        self.jumping_knowledge = JumpingKnowledge(width, depth) if jumping == "lstm" else None
         self.width = width * depth if jumping == "concat" else width
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -114,9 +113,9 @@ class Stack(nn.Module):
         for layer in self.layers:
             x = layer(x, edge_index, graph_sizes)
             outputs.append(x)
-        # oneDNN keeps a plan and its buffers for each node count that its LSTM meets.
-        with without_onednn():
-            return self.jumping_knowledge(outputs) if self.jumping_knowledge else x, outputs
+        if self.jumping_knowledge:
+            return self.jumping_knowledge(outputs), outputs
+        return torch.hstack(outputs) if self.jumping == "concat" else x, outputs
 
 
 class HactNet(nn.Module):
@@ -141,8 +140,8 @@ class HactNet(nn.Module):
             nn.Linear(embedding, hidden), nn.ReLU(), nn.Linear(hidden, n_classes)
         )
 
-    def forward(self, graph: HeteroData) -> Output:
-        settings, n_graphs = self.settings, getattr(graph, "num_graphs", 1)
+    def forward(self, graph: GraphTensors) -> Output:
+        settings, count = self.settings, n_graphs(graph)
         nodes: dict[str, Tensor] = {}
         layers: dict[str, list[Tensor]] = {"cell": [], "tissue": []}
         readouts, density = [], None
@@ -157,15 +156,15 @@ class HactNet(nn.Module):
             nodes[kind], layers[kind] = stack(x, graph[edges].edge_index, batch)
             if kind == "tissue" and settings.nuclear_weights:
                 weights = node_weights(graph[kind], settings)[:, None]
-                total = aggregate(weights, batch, n_graphs)
-                readouts.append(aggregate(weights * nodes[kind], batch, n_graphs) / total)
+                total = aggregate(weights, batch, count)
+                readouts.append(aggregate(weights * nodes[kind], batch, count) / total)
                 density = nuclear_share(graph[kind].composition)
             elif (settings.levels, kind) != ("hierarchy", "cell"):
-                readouts.append(aggregate(nodes[kind], batch, n_graphs, settings.readout))
+                readouts.append(aggregate(nodes[kind], batch, count, settings.readout))
         logits = self.head(torch.hstack(readouts))
         return Output(logits, layers["cell"], layers["tissue"], density=density)
 
-    def _assigned(self, cells: Tensor, graph: HeteroData) -> Tensor:
+    def _assigned(self, cells: Tensor, graph: GraphTensors) -> Tensor:
         (cell, superpixel), tissue = graph[ASSIGNMENT].edge_index, graph["tissue"]
         summed = aggregate(cells[cell], superpixel, len(tissue.x))
         if self.settings.assignment == "sum":

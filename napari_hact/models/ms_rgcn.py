@@ -7,10 +7,17 @@ from torch import Tensor, nn
 
 from napari_hact.graphs.composition import N_COMPOSITION
 from napari_hact.graphs.structure import N_SCALE_RELATIONS
-from napari_hact.graphs.tensors import NEIGHBOUR_EDGES, SCALE_EDGES, node_inputs, node_weights
-from napari_hact.models.network import Output, aggregate
+from napari_hact.graphs.tensors import (
+    NEIGHBOUR_EDGES,
+    SCALE_EDGES,
+    GraphTensors,
+    n_graphs,
+    node_inputs,
+    node_weights,
+)
+from napari_hact.models.layers import GraphLayerNorm, aggregate, padded, softmax_within
+from napari_hact.models.network import Output
 from napari_hact.runtime.errors import TooLargeError
-from napari_hact.runtime.torch_libraries import HeteroData, geometric, geometric_nn
 from napari_hact.spec.architectures import BaselineSettings, MsRgcnSettings, TileSettings
 from napari_hact.spec.encoders import N_SCALES
 
@@ -22,7 +29,7 @@ _Edges = tuple[Tensor, Tensor]
 _Convolve = Callable[["RelationalLayer", Tensor], Tensor]
 
 
-def graph_of_each_tile(graph: HeteroData) -> Tensor:
+def graph_of_each_tile(graph: GraphTensors) -> Tensor:
     x = graph["tile"].x
     return graph["tile"].get("batch", x.new_zeros(len(x), dtype=torch.long))[::N_SCALES]
 
@@ -36,10 +43,10 @@ class AttentionPooled(nn.Module):
             nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, n_classes)
         )
 
-    def pooled(self, tiles: Tensor, graph: HeteroData, settings: TileSettings) -> Output:
+    def pooled(self, tiles: Tensor, graph: GraphTensors, settings: TileSettings) -> Output:
         batch, prior = graph_of_each_tile(graph), node_weights(graph["tile"], settings)[::N_SCALES]
-        attention = geometric.softmax(self.attention(tiles) + prior.log()[:, None], batch)
-        logits = self.head(geometric_nn.global_add_pool(attention * tiles, batch))
+        attention = softmax_within(self.attention(tiles) + prior.log()[:, None], batch)
+        logits = self.head(aggregate(attention * tiles, batch, n_graphs(graph)))
         return Output(logits, attention=attention[:, 0])
 
 
@@ -71,13 +78,13 @@ class MsRgcn(AttentionPooled):
         self.second = RelationalLayer(width, width, beside)
         if settings.crosses_scales:
             self.across_scales = RelationalLayer(width, width, within)
-            self.across_scales_norm = geometric_nn.LayerNorm(width)
+            self.across_scales_norm = GraphLayerNorm(width)
         self.fourth = RelationalLayer(width, 128, beside)
-        self.fourth_norm = geometric_nn.LayerNorm(128)
+        self.fourth_norm = GraphLayerNorm(128)
         self.fifth = RelationalLayer(128, 32, beside)
         self.add_head(32 * len(settings.scales), n_classes)
 
-    def forward(self, graph: HeteroData) -> Output:
+    def forward(self, graph: GraphTensors) -> Output:
         settings, tile_batch = self.settings, graph_of_each_tile(graph)
         x, neighbours, scales = self._chosen_scales(graph)
         batch = tile_batch.repeat_interleave(len(settings.scales))
@@ -93,7 +100,7 @@ class MsRgcn(AttentionPooled):
         x = self.fourth_norm(beside(self.fourth, x), batch).relu()
         return self.pooled(beside(self.fifth, x).reshape(len(tile_batch), -1), graph, settings)
 
-    def _chosen_scales(self, graph: HeteroData) -> tuple[Tensor, _Edges, _Edges]:
+    def _chosen_scales(self, graph: GraphTensors) -> tuple[Tensor, _Edges, _Edges]:
         """The features, the neighbour edges and the scale edges that these settings use."""
         settings, x = self.settings, node_inputs(graph["tile"], self.settings)
         nodes = torch.arange(len(x), device=x.device)
@@ -105,9 +112,7 @@ class MsRgcn(AttentionPooled):
             neighbours = _both(neighbours, (nodes.expand(2, -1), nodes % N_SCALES))
         if len(settings.scales) < N_SCALES:
             kept = torch.isin(nodes % N_SCALES, nodes.new_tensor(settings.scales))
-            neighbours, scales = (
-                geometric.subgraph(kept, *each, True) for each in (neighbours, scales)
-            )
+            neighbours, scales = _among(kept, neighbours), _among(kept, scales)
             x = x[kept]
         if settings.one_relation:
             ends, relations = _both(neighbours, scales) if settings.scale_edges else neighbours
@@ -116,7 +121,7 @@ class MsRgcn(AttentionPooled):
 
     def _over_half_the_region(self, places: Tensor, batch: Tensor) -> _Convolve:
         """The same convolution as a product of matrices, as there are too many edges to list."""
-        places, is_tile = geometric.to_dense_batch(places, batch)
+        places, is_tile = padded(places, batch)
         if (count := places.shape[1]) > MAX_GLOBAL_TILES:
             raise TooLargeError(
                 f"{count:,} tiles are over the limit of {MAX_GLOBAL_TILES:,} for global edges."
@@ -131,10 +136,17 @@ class MsRgcn(AttentionPooled):
         def convolve(layer: RelationalLayer, x: Tensor) -> Tensor:
             by_scale = x.unflatten(0, (len(batch), -1))
             sent = torch.einsum("tsc,scd->tsd", by_scale, layer.weight[list(scales)])
-            heard = (means @ geometric.to_dense_batch(sent.flatten(1), batch)[0])[is_tile]
+            heard = (means @ padded(sent.flatten(1), batch)[0])[is_tile]
             return heard.reshape(len(x), -1) + x @ layer.root + layer.bias
 
         return convolve
+
+
+def _among(kept: Tensor, edges: _Edges) -> _Edges:
+    """Those between the `kept` nodes, which are numbered afresh."""
+    ends, relations = edges
+    stays = kept[ends].all(dim=0)
+    return (kept.cumsum(dim=0) - 1)[ends[:, stays]], relations[stays]
 
 
 def _both(first: _Edges, second: _Edges) -> _Edges:
@@ -148,7 +160,7 @@ class AttentionMil(AttentionPooled):
         self.embed = nn.Sequential(nn.Linear(_joined_width(settings, widths), _HIDDEN), nn.ReLU())
         self.add_head(_HIDDEN, n_classes)
 
-    def forward(self, graph: HeteroData) -> Output:
+    def forward(self, graph: GraphTensors) -> Output:
         return self.pooled(self.embed(_joined(graph, self.settings)), graph, self.settings)
 
 
@@ -161,14 +173,14 @@ class EncoderAlone(nn.Module):
         # Standardised features let one layer converge in as few steps as the other networks get.
         self.head = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, n_classes))
 
-    def forward(self, graph: HeteroData) -> Output:
+    def forward(self, graph: GraphTensors) -> Output:
         batch, weights = graph_of_each_tile(graph), node_weights(graph["tile"], self.settings)
         weights = weights[::N_SCALES, None]
-        sums = geometric_nn.global_add_pool(weights * _joined(graph, self.settings), batch)
-        return Output(self.head(sums / geometric_nn.global_add_pool(weights, batch)))
+        sums = aggregate(weights * _joined(graph, self.settings), batch, n_graphs(graph))
+        return Output(self.head(sums / aggregate(weights, batch, n_graphs(graph))))
 
 
-def _joined(graph: HeteroData, settings: TileSettings) -> Tensor:
+def _joined(graph: GraphTensors, settings: TileSettings) -> Tensor:
     by_scale = node_inputs(graph["tile"], settings).unflatten(0, (-1, N_SCALES))
     return by_scale[:, list(settings.scales)].flatten(1)
 

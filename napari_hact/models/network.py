@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from napari_hact.runtime.torch_libraries import HeteroData
+from napari_hact.graphs.tensors import GraphTensors
 from napari_hact.spec.task import Question
 
 GraphNetwork = nn.Module
@@ -21,15 +21,6 @@ class Output(NamedTuple):
     """For each tile; it sums to one over a graph."""
     density: Tensor | None = None
     """For each superpixel, its weight in the readout for each unit of its area, if that varies."""
-
-
-def aggregate(values: Tensor, owners: Tensor, count: int, how: str = "sum") -> Tensor:
-    """The `sum`, `mean`, `amax` or `amin` of each owner's rows. It is zero where there are none."""
-    zeros, index = values.new_zeros(count, values.shape[1]), owners[:, None].expand_as(values)
-    if how in ("amax", "amin"):
-        return zeros.scatter_reduce(0, index, values, how, include_self=False)
-    sums = zeros.scatter_add(0, index, values)
-    return sums / owners.bincount(minlength=count).clamp(min=1)[:, None] if how == "mean" else sums
 
 
 class Tree(nn.Module):
@@ -48,7 +39,7 @@ class Tree(nn.Module):
         paths = torch.vstack([torch.tensor(each.members(classes).T).float() for each in questions])
         self.register_buffer("paths", paths, persistent=False)
 
-    def forward(self, graph: HeteroData) -> Output:
+    def forward(self, graph: GraphTensors) -> Output:
         outputs: list[Output] = [network(graph) for network in self.networks]
         attention = [output.attention for output in outputs if output.attention is not None]
         return Output(

@@ -80,6 +80,8 @@ def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str
 def _record(trial: Trial, stages: Stages, model: Model) -> Record:
     (stages := stages.using(model)).require_tissue()
     both = HactSettings(**TYPED["hact"]), MsRgcnSettings(**TYPED["ms-rgcn"])
-    graphs = {each.kind: replace(stages, architecture=each).graph() for each in both}
+    graphs = {
+        each.kind: replace(stages, architecture=each).graph().as_hetero_data() for each in both
+    }
     lesion, size_um = stages.lesion(model.card.task), stages.region.size_um
     return Record(trial, graphs, stages.embeddings(), stages.quality(), lesion, size_um)

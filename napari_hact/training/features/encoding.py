@@ -150,7 +150,7 @@ class Encoding:
         if rng and (self.with_embeddings or self.architecture.features == "dense"):
             given["pyramid"] = _augmented_pyramid(rng, image, encoder, item.settings.features)
         stages = Stages(image, item.settings, self.architecture, encoder=encoder, given=given)
-        graph = stages.graph()
+        graph = stages.graph().as_hetero_data()
         if not all(x.isfinite().all() for x in graph.x_dict.values()):
             raise HactError(f"The features of {item.case.name} are not numbers.")
         return Encoded(graph.cpu(), stages.embeddings() if self.with_embeddings else None)
