@@ -11,7 +11,7 @@ from napari_hact.images.limits import MAX_AREA_MM2
 from napari_hact.images.picture import Extent
 from napari_hact.models.classifier import answer_for_stored, predict
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
-from napari_hact.models.explainers import explain
+from napari_hact.models.explainers import explain, traced
 from napari_hact.models.model import Model
 from napari_hact.models.trust import may_be_another_organ
 from napari_hact.runtime.errors import InputError, RefusedError, TooLargeError
@@ -37,22 +37,20 @@ def analyse(
     except RefusedError as reason:
         return Analysis(Answer.of_error(reason), card, stages.maps())
 
-    early("Normalising the stain", 0.03)
-    stages.normalised()
-    with stages.superpixels_meanwhile():
-        stages.nuclei(part(early, 0.06, 0.5))
-        embeddings = stages.embeddings(part(early, 0.55, 0.85))
-        quality = stages.quality()
+    stages.find_all(part(early, 0.03, 0.85))
+    embeddings, quality = stages.embeddings(), stages.quality()
 
     early("Building the graphs", 0.88)
     graph = stages.graph(part(progress, 0.2, 0.92))
     stages.tissue_classes()
 
     progress("Classifying", 0.92)
-    prediction = predict(classifier, graph, embeddings, quality, card)
+    is_explained = explainer and card.architecture.kind == "hact"
+    output = traced(classifier.network, graph) if is_explained else None
+    prediction = predict(classifier, graph, embeddings, quality, card, output)
     if not may_be_another_organ(card, prediction.signals):
         stages.lesion(card.task)
-    by_class = explain(classifier.network, graph, explainer, part(progress, 0.92, 1.0))
+    by_class = explain(classifier.network, graph, explainer, part(progress, 0.92, 1.0), output)
     evidence = {list(card.classes)[index]: each for index, each in by_class.items()}
     maps = stages.maps(evidence=evidence, attention=prediction.attention)
     return Analysis(prediction.answer(card), card, maps, graph, prediction.signals)

@@ -1,10 +1,8 @@
 """The stages from a region's pixels to its graph. Only here does one stage feed another."""
 
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
@@ -13,7 +11,7 @@ from torch import Tensor
 
 from napari_hact.analysis.maps import MAP_NAMES, Maps
 from napari_hact.backbone.building import NucleiNetwork
-from napari_hact.backbone.encoder import Encoder
+from napari_hact.backbone.encoder import DESCRIBING, Encoder
 from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.segmentation import Segmentation, Types
@@ -40,7 +38,7 @@ from napari_hact.graphs.features import (
     paper_node_features,
     paper_tile_features,
 )
-from napari_hact.graphs.pooling import Pyramid, build_pyramid
+from napari_hact.graphs.pooling import Pyramid, Views, views_at
 from napari_hact.graphs.structure import (
     Footprints,
     Hierarchy,
@@ -57,8 +55,10 @@ from napari_hact.models.model import Model
 from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.lanes import Job, side_by_side
+from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.spec.architectures import Architecture, HactSettings, TileSettings
+from napari_hact.spec.encoders import N_SCALES
 from napari_hact.spec.preprocessing import Preprocessing, StainSettings
 from napari_hact.spec.settings import Settings
 from napari_hact.spec.task import Task
@@ -96,7 +96,7 @@ class Stages:
     encoder: Encoder | None = None
     given: Mapping[str, Any] = field(default_factory=dict)
     """Results that stand in for stages, by the stage's name, such as a user's own nuclei."""
-    earlier: dict[Callable[..., Any], tuple[tuple[Any, ...], Any]] = field(default_factory=dict)
+    earlier: dict[Hashable, tuple[tuple[Any, ...], Any]] = field(default_factory=dict)
     made: dict[str, Any] = field(default_factory=dict, init=False)
 
     def using(self, model: Model, settings: Preprocessing | None = None) -> Self:
@@ -150,14 +150,23 @@ class Stages:
         inputs = self.normalised(), self.tissue(), self.settings.regions
         return self._reused(find_superpixels, *inputs)
 
-    @contextmanager
-    def superpixels_meanwhile(self) -> Iterator[None]:
-        """They use one core, so a graph that needs them finds them while the networks run."""
-        with ThreadPoolExecutor(max_workers=1) as beside:
-            found = beside.submit(self.superpixels) if self.architecture.kind == "hact" else None
-            yield
-        if found:
-            found.result()
+    def find_all(self, progress: Progress = silent) -> None:
+        """Run the slow stages. The encoder needs nothing of the nuclei and the superpixels."""
+        assert self.encoder is not None
+        self.encoder_input()
+        jobs: dict[str, Job] = {"Normalising the stain": self._segment}
+        # Apple's graphics card cannot be shared by threads.
+        for scale in range(N_SCALES) if device_of(self.encoder).type != "mps" else ():
+            jobs[f"{DESCRIBING} at scale {scale + 1}"] = partial(self._views, scale)
+        side_by_side(jobs, part(progress, 0.0, 0.9))
+        self.pyramid(part(progress, 0.9, 1.0))
+
+    def _segment(self, progress: Progress) -> None:
+        self.nuclei(part(progress, 0.1, 0.7))
+        self.quality()
+        if self.architecture.kind == "hact":
+            progress("Finding superpixels", 0.7)
+            self.hierarchy()
 
     @_stage
     def hierarchy(self, progress: Progress = silent) -> Hierarchy:
@@ -176,8 +185,17 @@ class Stages:
 
     @_stage
     def pyramid(self, progress: Progress = silent) -> Pyramid:
-        inputs = self.encoder_input(), self.encoder, self.settings.features
-        return self._reused(build_pyramid, *inputs, progress=progress)
+        steps = (part(progress, n / N_SCALES, (n + 1) / N_SCALES) for n in range(N_SCALES))
+        return self._reused(_together, *map(self._views, range(N_SCALES), steps))
+
+    def _views(self, scale: int, progress: Progress) -> list[Views]:
+        assert self.encoder is not None
+        inputs = (
+            self.encoder_input(),
+            self.encoder.at_scale(scale),
+            self.settings.features.scales[scale],
+        )
+        return self._reused(views_at, *inputs, slot=scale, progress=progress)
 
     def embeddings(self, progress: Progress = silent) -> Embeddings:
         assert self.encoder is not None
@@ -195,6 +213,7 @@ class Stages:
         inputs = self.tissue(), self.nuclei(), self.pyramid(), self.encoder, task
         return self._reused(lesion_map, *inputs)
 
+    @_stage
     def quality(self) -> Quality:
         whole, softest = sharpness(self.normalised(), self.tissue())
         nucleus_um2 = typical_nucleus_um2(areas := self.nuclei().areas_um2)
@@ -246,15 +265,22 @@ class Stages:
         inputs = kind, self.nuclei(), self.superpixels(), self.encoder_input(), self.encoder
         return self._reused(paper_node_features, *inputs, progress=progress)
 
-    def _reused(self, make: Callable[..., Made], *inputs: Any, **manner: Any) -> Made:
+    def _reused(
+        self, make: Callable[..., Made], *inputs: Any, slot: int = 0, **manner: Any
+    ) -> Made:
         """The earlier result if the inputs are the same. `manner` has no bearing on the result."""
-        if make not in self.earlier or not all(map(_is_same, inputs, self.earlier[make][0])):
-            self.earlier[make] = inputs, make(*inputs, **manner)
-        return self.earlier[make][1]
+        key = make, slot
+        if key not in self.earlier or not all(map(_is_same, inputs, self.earlier[key][0])):
+            self.earlier[key] = inputs, make(*inputs, **manner)
+        return self.earlier[key][1]
 
 
 def _is_same(one: object, other: object) -> bool:
     return one is other or (isinstance(one, Settings | str | float) and one == other)
+
+
+def _together(*views: list[Views]) -> Pyramid:
+    return views
 
 
 def _stain_sample(region: Region, tissue: Mask) -> RGB:

@@ -1,14 +1,28 @@
-"""Building the network that a card describes, with blank weights."""
+"""Building the networks that a card describes."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
 
 from napari_hact.backbone.encoder import Encoder, PerScale, ResNetEncoder
 from napari_hact.backbone.hover_net import HoverNet
+from napari_hact.backbone.int8 import in_int8
 from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.backbone.pretrained import Absent, blank_pretrained
 from napari_hact.backbone.vit import VitEncoder
+from napari_hact.runtime.weights import for_inference, shared_network
 from napari_hact.spec.encoders import N_SCALES, EncoderSettings
-from napari_hact.spec.preprocessing import HoverSettings
+from napari_hact.spec.preprocessing import HoverSettings, NucleiSettings
 
 NucleiNetwork = NucleiNet | HoverNet
+
+
+def load_nuclei_network(
+    settings: NucleiSettings, path: Path, sha256: str, device: torch.device
+) -> NucleiNetwork:
+    finish: Any = in_int8 if settings.int8 else for_inference
+    return shared_network(blank_nuclei_network, settings.network, path, sha256, device, finish)
 
 
 def blank_nuclei_network(hover: HoverSettings | None, typed: bool) -> NucleiNetwork:

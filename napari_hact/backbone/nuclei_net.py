@@ -36,7 +36,12 @@ def _conv(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.S
 
 def _enlarge_onto(coarse: Tensor, fine: Tensor) -> Tensor:
     enlarged = functional.interpolate(coarse, scale_factor=2.0)
-    return enlarged[..., : fine.shape[-2], : fine.shape[-1]].add_(fine)
+    return _add(enlarged[..., : fine.shape[-2], : fine.shape[-1]], fine)
+
+
+def _add(one: Tensor, other: Tensor) -> Tensor:
+    """8-bit maps stop at 255, instead of wrapping around."""
+    return one + other if one.is_floating_point() else (~one).minimum(other).add_(one)
 
 
 class TypeBranch(nn.Module):
@@ -55,7 +60,7 @@ class TypeBranch(nn.Module):
 
     def forward(self, stride_16: Tensor, stride_8: Tensor, decoded_4: Tensor) -> Tensor:
         own = self.from_16(stride_16)
-        joined = self.at_8(_enlarge_onto(own + self.context(own), self.from_8(stride_8)))
+        joined = self.at_8(_enlarge_onto(_add(own, self.context(own)), self.from_8(stride_8)))
         return self.head(self.at_4(_enlarge_onto(joined, decoded_4)))
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_hact.backbone.encoder import DESCRIBING, Spacing, TunedEncoder
+from napari_hact.runtime.device import has_onednn
 from napari_hact.runtime.progress import Progress, silent
 from napari_hact.spec.encoders import Head, VitSettings
 
@@ -25,12 +26,26 @@ _PATCHES_AT_ONCE = {"cpu": 2_000, "gpu": 64_000}
 _MIN_VARIANCE = 6.0**2
 
 
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        # In float32 torch would call MKL, which runs at half this speed on AMD's processors.
+        is_plain = input.dtype == self.weight.dtype == torch.float32
+        if (
+            is_plain
+            and not torch.is_grad_enabled()
+            and not torch.is_autocast_enabled("cpu")
+            and has_onednn(input.device)
+        ):
+            return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+        return super().forward(input)
+
+
 class Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.norm1, self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6), nn.LayerNorm(WIDTH, eps=1e-6)
-        self.qkv, self.proj = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.fc1, self.fc2 = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+        self.qkv, self.proj = Linear(WIDTH, 3 * WIDTH), Linear(WIDTH, WIDTH)
+        self.fc1, self.fc2 = Linear(WIDTH, 4 * WIDTH), Linear(4 * WIDTH, WIDTH)
         self.ls1, self.ls2 = nn.Parameter(torch.ones(WIDTH)), nn.Parameter(torch.ones(WIDTH))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from skimage.segmentation import watershed
 
 from napari_hact.backbone.building import NucleiNetwork
@@ -17,7 +17,6 @@ from napari_hact.runtime.progress import Progress, silent
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, NucleiSettings
 
 _MIN_MARKER_PIXELS = 6
-_MAX_MARKER_EDGE = 0.005
 _HOVER_APERTURE = 21
 _HOVER_MARKER_PIXELS = 10
 _HOVER_MARKER_EDGE = 0.4
@@ -32,13 +31,18 @@ def find_nuclei(
     progress: Progress = silent,
 ) -> Segmentation:
     logit, vertical, horizontal, types, type_logits = network.maps(region.at(network.MPP), progress)
-    logit -= np.log(settings.threshold / (1 - settings.threshold))
+    logit -= (threshold := np.log(settings.threshold / (1 - settings.threshold)))
     probability = np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
-    split = split_as_hover_net if settings.hover else split_nuclei
-    labels = split(probability >= 128, vertical, horizontal)
-    large = pixel_counts(labels) * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
-    labels = keep_labels(labels, large)
+    if settings.hover:
+        labels = split_as_hover_net(probability >= 128, vertical, horizontal)
+    else:
+        labels = split_nuclei(probability >= 128, vertical, horizontal, settings.max_edge)
+    owners, pixels = labelled_pixels(labels)
+    areas = np.bincount(owners)
+    sureness = np.bincount(owners, expit(logit[*pixels.T] + threshold)) / areas.clip(min=1)
+    is_large = areas * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
+    labels = keep_labels(labels, is_large & (sureness >= settings.min_probability))
     names = settings.hover.types if settings.hover else ()
     typed = _voted(labels, types, names) if names and types is not None else None
     if type_logits is not None:
@@ -46,13 +50,13 @@ def find_nuclei(
     return Segmentation(labels, region.size_um, probability, typed)
 
 
-def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:
+def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats, max_edge: float) -> Labels:
     """Separate touching nuclei: offsets rise across a nucleus, and drop where the next begins.
 
     The thresholds are absolute, so a nucleus is cut alike whatever else is in the image.
     """
     edge = -_least_slope(vertical, horizontal)
-    markers = _components(mask & (edge < _MAX_MARKER_EDGE))
+    markers = _components(mask & (edge < max_edge))
     markers = keep_labels(markers, pixel_counts(markers) >= _MIN_MARKER_PIXELS)
     # Flooding only has to start from the markers' rims, which is several times faster.
     undecided = (mask & (markers == 0)).view(np.uint8)

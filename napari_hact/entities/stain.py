@@ -79,17 +79,24 @@ def fit_stains(pixels: RGB, method: Method) -> tuple[float, Stains] | None:
         matrix = _vahadane(stained, matrix)
     if matrix[0] @ matrix[1] > np.cos(_MIN_STAIN_ANGLE):
         matrix = Stains().matrix
-    strength = np.percentile(density @ np.linalg.pinv(matrix), 99, axis=0).clip(min=1e-3)
+    strength = np.percentile(_product(np.linalg.pinv(matrix).T, density), 99, axis=1).clip(min=1e-3)
     haematoxylin, eosin = matrix.tolist()
     return white, Stains(haematoxylin=haematoxylin, eosin=eosin, strength=strength.tolist())
 
 
+def _product(first: Floats, second: Floats) -> Floats:
+    """`first @ second.T` without BLAS, whose threads would then spin and hold up the networks."""
+    return np.einsum("ik,jk->ij", first, second, order="C")
+
+
 def _macenko(density: Floats) -> Floats:
-    plane = np.linalg.eigh(np.cov(density.T))[1][:, 1:]
-    projected = density @ plane
+    channels = np.ascontiguousarray(density.T, np.float64)
+    channels -= channels.mean(axis=1, keepdims=True)
+    plane = np.linalg.eigh(_product(channels, channels))[1][:, 1:]
+    projected = _product(plane.T, density)
     # Angles are measured from the mean colour, so that they never wrap around.
-    middle = np.arctan2(*projected.mean(axis=0))
-    angles = (np.arctan2(*projected.T) - middle + np.pi) % (2 * np.pi) - np.pi
+    middle = np.arctan2(*projected.mean(axis=1))
+    angles = (np.arctan2(*projected) - middle + np.pi) % (2 * np.pi) - np.pi
     extremes = np.percentile(angles, [1, 99]) + middle
     return _as_stains(np.column_stack([np.sin(extremes), np.cos(extremes)]) @ plane.T)
 

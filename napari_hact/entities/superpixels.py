@@ -1,6 +1,8 @@
 """The tissue graph's nodes: SLIC superpixels, merged where neighbours have the same colours."""
 
+import cv2
 import numpy as np
+from skimage.color import rgb2lab
 from skimage.segmentation import slic
 
 from napari_hact.entities.segmentation import Segmentation
@@ -17,12 +19,16 @@ _BINS = 4
 def find_superpixels(region: Region, tissue: Mask, settings: SuperpixelSettings) -> Segmentation:
     image = region.at(_MPP)
     wanted = image.shape[0] * image.shape[1] * (_MPP / settings.superpixel_um) ** 2
+    darkest, span = int(image.min()), max(int(np.ptp(image)), 1)
+    colours = rgb2lab((image - darkest).astype(np.float32) / span)
+    # SLIC's own blur takes as long as its clustering. It scales any image to a range of one.
+    colours = cv2.GaussianBlur(colours, (17, 17), 2, borderType=cv2.BORDER_REFLECT)
     superpixels = slic(
-        image.astype(np.float32) / 255,
+        colours,
         n_segments=max(1, round(wanted)),
-        compactness=settings.compactness,
-        sigma=2,
+        compactness=settings.compactness / max(float(np.ptp(colours)), 1e-3),
         max_num_iter=4,
+        convert2lab=False,
     ).astype(np.int32)
     areas = pixel_counts(superpixels)
     superpixels *= region.inside(image.shape)

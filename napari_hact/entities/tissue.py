@@ -203,7 +203,7 @@ def _has_h_and_e_contrast(image: RGB, tissue: Mask) -> bool:
 
 def _is_drawn(light: Floats) -> bool:
     """Flat colour is a drawing."""
-    commonest = np.unique(light @ [1, 2**9, 2**18], return_counts=True)[1].max()
+    commonest = np.unique(light.astype(int) @ [1, 2**9, 2**18], return_counts=True)[1].max()
     return bool(commonest > 0.2 * len(light))
 
 

@@ -15,8 +15,7 @@ from napari_hact.images.grids import RGB, SizeUm
 from napari_hact.images.region import Region
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.progress import Progress, part, silent
-from napari_hact.spec.encoders import N_SCALES
-from napari_hact.spec.preprocessing import FeatureSettings
+from napari_hact.spec.preprocessing import Scale
 
 # Whether to transpose, then to flip the rows and the columns. Opposite views are adjacent.
 ORIENTATIONS = [
@@ -52,19 +51,9 @@ Pyramid = Sequence[Sequence[Views]]
 """The views of a region at each scale, finest first."""
 
 
-def build_pyramid(
-    image: Region, encoder: Encoder, settings: FeatureSettings, progress: Progress = silent
-) -> Pyramid:
-    return [
-        encode(
-            image.at(scale.mpp),
-            image.size_um,
-            encoder.at_scale(done),
-            ORIENTATIONS[: scale.views],
-            progress=part(progress, done / N_SCALES, (done + 1) / N_SCALES),
-        )
-        for done, scale in enumerate(settings.scales)
-    ]
+def views_at(image: Region, encoder: Encoder, scale: Scale, progress: Progress) -> list[Views]:
+    orientations = ORIENTATIONS[: scale.views]
+    return encode(image.at(scale.mpp), image.size_um, encoder, orientations, progress=progress)
 
 
 def encode(

@@ -90,8 +90,10 @@ def predict(
     embeddings: Embeddings,
     quality: Quality,
     task: Task,
+    output: Output | None = None,
 ) -> Prediction:
-    output = _checked_output(classifier, graph)
+    """`output` is the network's for this graph, if it has been run already."""
+    output = _checked_output(classifier, graph, output)
     novelties = classifier.detector.novelties(embeddings.tiles.to(device_of(classifier)))
     signals = Signals(
         *novelties,
@@ -100,7 +102,7 @@ def predict(
         foci=embeddings.foci(task),
     )
     attention = None if output.attention is None else output.attention.cpu().numpy()
-    return Prediction(output.logits[0].cpu().double().numpy(), signals, attention)
+    return Prediction(output.logits[0].detach().cpu().double().numpy(), signals, attention)
 
 
 @torch.no_grad()
@@ -118,8 +120,10 @@ def answer_for_stored(classifier: Classifier, graph: GraphTensors, card: ModelCa
     )
 
 
-def _checked_output(classifier: Classifier, graph: GraphTensors) -> Output:
-    output: Output = classifier.network(graph.to(device_of(classifier)))
+def _checked_output(
+    classifier: Classifier, graph: GraphTensors, known: Output | None = None
+) -> Output:
+    output: Output = known or classifier.network(graph.to(device_of(classifier)))
     if not output.logits.isfinite().all():
         raise ModelError("The model gave scores that are not numbers.")
     return output

@@ -1,7 +1,8 @@
 """GraphGradCAM, GraphGradCAM++ and GNNExplainer, through both levels of HACT-Net."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -24,20 +25,36 @@ def explain(
     graph: GraphTensors,
     explainer: Explainer | None,
     progress: Progress = silent,
+    output: Output | None = None,
 ) -> dict[int, Evidence]:
     """The evidence by the class's index. GNNExplainer explains only the predicted class.
 
-    A graph of tiles gets none, as its network's attention is its explanation.
+    A graph of tiles gets none, as its network's attention is its explanation. An
+    `output` from `traced` saves running the network again.
     """
     if explainer is None or "tile" in graph.node_types:
         return {}
-    # cuDNN differentiates an LSTM only in training mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    with _differentiating():
         if explainer == "gnnexplainer":
             return _node_masks(network, graph, progress)
-        return _class_activations(
-            network, graph, _plus_plus if explainer == "gradcam++" else _summed
-        )
+        weigh = _plus_plus if explainer == "gradcam++" else _summed
+        return _class_activations(output or traced(network, graph), graph, weigh)
+
+
+def traced(network: GraphNetwork, graph: GraphTensors) -> Output:
+    """The network's output, with what it takes to differentiate it."""
+    inputs = GraphTensors.of(graph)
+    for kind in inputs.node_types:
+        inputs[kind].x = graph[kind].x.detach().requires_grad_()
+    with _differentiating():
+        return network(inputs)
+
+
+@contextmanager
+def _differentiating() -> Iterator[None]:
+    # cuDNN differentiates an LSTM only in training mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        yield
 
 
 def _evidence(
@@ -60,12 +77,8 @@ def _evidence(
 
 
 def _class_activations(
-    network: GraphNetwork, graph: GraphTensors, weigh: Callable[[Tensor, Tensor], Tensor]
+    output: Output, graph: GraphTensors, weigh: Callable[[Tensor, Tensor], Tensor]
 ) -> dict[int, Evidence]:
-    traced = GraphTensors.of(graph)
-    for kind in traced.node_types:
-        traced[kind].x = graph[kind].x.detach().requires_grad_()
-    output: Output = network(traced)
     logits, cell_layers, tissue_layers, *_ = output
     layers = [*cell_layers, *tissue_layers]
     # What raises every logit alike speaks for no class.

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +9,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from napari_hact.backbone.building import NucleiNetwork, blank_encoder, blank_nuclei_network
+from napari_hact.backbone.building import (
+    NucleiNetwork,
+    blank_encoder,
+    load_nuclei_network,
+)
 from napari_hact.backbone.encoder import Encoder
 from napari_hact.backbone.hover_net import fetch_hover_net
 from napari_hact.models.classifier import Classifier, blank_classifier
@@ -19,7 +22,7 @@ from napari_hact.runtime.bundled import BUNDLED, BUNDLED_MODELS, DEFAULT_MODEL
 from napari_hact.runtime.device import choose_device
 from napari_hact.runtime.errors import InputError, ModelError
 from napari_hact.runtime.files import models_folder
-from napari_hact.runtime.weights import Network, for_inference, shared_network
+from napari_hact.runtime.weights import shared_network
 from napari_hact.spec.card import ModelCard, Weights
 from napari_hact.spec.folder import CARD, hash_of, read_card, weight_file, write_card
 
@@ -51,8 +54,9 @@ class Model:
         """With the full HoVer-Net. The model was not checked with it, so no answer is `ok`."""
         weights, card = fetch_hover_net(source), self.card
         digest = hash_of(weights.file)
+        settings = card.preprocessing.with_hover(weights.settings)
         changes = {
-            "preprocessing": card.preprocessing.with_hover(weights.settings),
+            "preprocessing": settings,
             "weights": card.weights.model_copy(update={"nuclei": digest}),
             "trust": card.trust.never_sure(),
             "licence": f"{card.licence} {weights.terms}",
@@ -62,9 +66,7 @@ class Model:
         return replace(
             self,
             card=card.model_copy(update=changes),
-            nuclei=shared_network(
-                blank_nuclei_network, (weights.settings, False), weights.file, digest, self.device
-            ),
+            nuclei=load_nuclei_network(settings.nuclei, weights.file, digest, self.device),
             loaded_as=self.loaded_as._replace(nuclei=where),
             nuclei_file=weights.file,
         )
@@ -110,11 +112,8 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
     card = read_card(folder)
     where = choose_device(device)
 
-    def load(role: str, blank: Callable[..., Network], *shape: Hashable) -> Network:
-        path, digest = weight_file(folder, card, role), getattr(card.weights, role)
-        # The explainers differentiate the classifier, and it is too small to gain from halving.
-        finish = (lambda each: each) if role == "classifier" else for_inference
-        return shared_network(blank, shape, path, digest, where, finish)
+    def stored(role: str) -> tuple[Path, str, torch.device]:
+        return weight_file(folder, card, role), getattr(card.weights, role), where
 
     settings = card.preprocessing
     task = settings.encoder.widths, tuple(card.classes), card.questions
@@ -122,9 +121,12 @@ def load_model(name_or_folder: str | Path = DEFAULT_MODEL, device: str = "auto")
         card,
         folder,
         where,
-        nuclei=load("nuclei", blank_nuclei_network, *settings.nuclei.network),
-        encoder=load("encoder", blank_encoder, settings.encoder),
-        classifier=load("classifier", blank_classifier, card.architecture, *task),
+        nuclei=load_nuclei_network(settings.nuclei, *stored("nuclei")),
+        encoder=shared_network(blank_encoder, (settings.encoder,), *stored("encoder")),
+        # The explainers differentiate it, and it is too small to gain from halving.
+        classifier=shared_network(
+            blank_classifier, (card.architecture, *task), *stored("classifier"), None
+        ),
         loaded_as=Origin(
             folder.name if folder.parent == BUNDLED else str(folder.resolve()), device
         ),

@@ -1,13 +1,17 @@
 """Choosing where the networks run."""
 
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from threading import RLock
 from typing import NamedTuple
 
 import torch
 
 from napari_hact.runtime.errors import InputError
+
+_SWITCH = RLock()
 
 
 class Devices(NamedTuple):
@@ -57,9 +61,9 @@ def _fault(name: str) -> str:
     return ""
 
 
-def arithmetic(device: torch.device) -> tuple[str, str]:
+def arithmetic(device: torch.device) -> tuple[str, str, bool]:
     """The backend and the precision, each of which changes a network's output a little."""
-    return device.type, str(inference_precision(device))
+    return device.type, str(inference_precision(device)), has_onednn(device)
 
 
 def device_of(network: torch.nn.Module) -> torch.device:
@@ -77,5 +81,14 @@ def inference_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if prefers_bfloat16(device) else torch.float32
 
 
-def without_onednn() -> AbstractContextManager[None]:
-    return torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
+def has_onednn(device: torch.device) -> bool:
+    """Whether oneDNN's own operations can be called, as they can on x86 processors."""
+    is_x86 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx2")
+    return bool(is_x86 and torch.backends.mkldnn.is_available())
+
+
+@contextmanager
+def without_onednn() -> Iterator[None]:
+    # The switch is the whole process's, and two threads at once could leave it off.
+    with _SWITCH, torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None):
+        yield

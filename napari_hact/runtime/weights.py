@@ -132,15 +132,20 @@ class Foreign(nn.Module):
 
 
 def for_inference(network: Network) -> Network:
-    """Fold each batch norm into the convolution declared before it, and halve the precision."""
+    """Without batch norms, and in half the precision where that is faster."""
     if isinstance(network.eval().requires_grad_(False), Foreign):
         return network
+    return folded(network).to(inference_precision(device_of(network))).requires_grad_(False)
+
+
+def folded(network: Network) -> Network:
+    """Fold each batch norm into the convolution declared before it."""
     for parent in list(network.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
-    return network.to(inference_precision(device_of(network))).requires_grad_(False)
+    return network
 
 
 def shared_network(
@@ -149,14 +154,15 @@ def shared_network(
     path: Path,
     sha256: str,
     device: torch.device,
-    finish: Callable[[Network], Network] = for_inference,
+    finish: Callable[[Network], Network] | None = for_inference,
 ) -> Network:
     """`blank(*shape)` with the weights in `path`. The last few stay loaded for the next call."""
-    key = blank, shape, sha256, device
+    key = blank, shape, sha256, device, finish
     network: Network | None = _in_use.get(key)
     if network is None:
         with no_larger_than(path):
             network = blank(*shape)
-        network = _in_use[key] = finish(load_weights(network, path, device))
+        network = load_weights(network, path, device)
+        network = _in_use[key] = finish(network) if finish else network
         _recent.append(network)
     return network

@@ -51,10 +51,17 @@ class HoverSettings(Settings):
 class NucleiSettings(Settings):
     min_area_um2: float = Field(default=6.0, ge=0, le=200)
     threshold: float = Field(default=0.5, ge=0.05, le=0.95)
+    """The probability from which a pixel is part of a nucleus."""
+    min_probability: float = Field(default=0.0, ge=0, le=0.95)
+    """The mean over its pixels under which a nucleus is dropped, as debris is."""
+    max_edge: float = Field(default=0.005, ge=-0.2, le=0.2)
+    """Nuclei are cut apart where their offsets fall faster than this, for each pixel."""
     hover: HoverSettings | None = None
     """The form of the full HoVer-Net, if that stands in for the small network."""
     typed: bool = False
     """Whether the small network also gives each nucleus one of `NUCLEUS_TYPES`."""
+    int8: bool = False
+    """Whether the small network's weights are scaled so that it can run in 8-bit integers."""
 
     @property
     def network(self) -> tuple[HoverSettings | None, bool]:
@@ -114,5 +121,8 @@ class Preprocessing(Settings):
 
     def with_hover(self, hover: HoverSettings | None) -> Self:
         stain = self.stain.model_copy(update={"mpp": min(self.stain.mpp, HOVER_MPP)})
-        nuclei = self.nuclei.model_copy(update={"hover": hover})
+        own = {"hover": hover, "min_probability": 0.0, "int8": False}
+        # A pixel threshold under a half is only safe with that least probability.
+        own |= {"threshold": 0.5} if self.nuclei.min_probability else {}
+        nuclei = self.nuclei.model_copy(update=own)
         return self.model_copy(update={"stain": stain, "nuclei": nuclei})

@@ -27,7 +27,14 @@ from napari_hact.training.variants import PAPER, PRETRAINED, TYPED, VARIANTS, Ch
 
 _ENCODER = "encoder."
 _PER_SCALE = "encoder.per_scale"
-_FROM_THE_WEIGHTS = "nuclei.hover", "nuclei.typed", "encoder.kind", "encoder.heads", "kind"
+_FROM_THE_WEIGHTS = (
+    "nuclei.hover",
+    "nuclei.typed",
+    "nuclei.int8",
+    "encoder.kind",
+    "encoder.heads",
+    "kind",
+)
 
 
 class _ModelSettings(Settings):

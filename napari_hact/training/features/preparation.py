@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from napari_hact.analysis.stages import Stages
-from napari_hact.backbone.building import NucleiNetwork, blank_nuclei_network
+from napari_hact.backbone.building import NucleiNetwork, load_nuclei_network
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.structure import Hierarchy
 from napari_hact.images.grids import Mask, resize_nearest
@@ -20,7 +20,6 @@ from napari_hact.runtime.device import arithmetic, choose_device
 from napari_hact.runtime.errors import InputError, RefusedError
 from napari_hact.runtime.files import sha256
 from napari_hact.runtime.progress import Progress
-from napari_hact.runtime.weights import shared_network
 from napari_hact.runtime.workers import HERE, WorkerLostError, Workers
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.preprocessing import Preprocessing
@@ -65,8 +64,8 @@ class Segmenter:
 
     @property
     def network(self) -> NucleiNetwork:
-        shape, device = self.settings.nuclei.network, choose_device(self.device)
-        return shared_network(blank_nuclei_network, shape, self.file, self.sha256, device)
+        device = choose_device(self.device)
+        return load_nuclei_network(self.settings.nuclei, self.file, self.sha256, device)
 
     def stages(self, case: Case) -> Stages:
         return Stages(case.read(self.settings.stain.mpp), self.settings, nuclei_net=self.network)
