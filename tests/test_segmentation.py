@@ -3,16 +3,17 @@ import pytest
 from skimage.draw import disk
 from skimage.measure import label
 
-from napari_hact.entities.nuclei import split_nuclei
+from napari_hact.entities.nuclei import edges, split_nuclei
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.entities.superpixels import merge_by_colour
 from napari_hact.images.region import Region
+from napari_hact.spec.preprocessing import NucleiSettings
 from napari_hact.training.evaluation.scores import instance_scores
 from napari_hact.training.fit.nuclei import hover_targets
 
 
 def from_maps(maps):
-    return split_nuclei(maps[0] > 0, maps[1], maps[2])
+    return split_nuclei(maps[0] > 0, edges(maps[1], maps[2]), NucleiSettings().max_edge)
 
 
 def test_the_scores_of_a_worked_example():

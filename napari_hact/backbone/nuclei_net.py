@@ -96,6 +96,6 @@ class NucleiNet(nn.Module):
         tiled = TiledNetwork(self, next(self.parameters()), strides, halo=96, align=16)
         on_tile = partial(progress, "Finding nuclei")
         maps, *types = tiled.maps(torch.tensor(image)[None], tile_size, on_tile)
-        logit, vertical, horizontal = maps[0].permute(2, 0, 1).contiguous().cpu().numpy()
+        logit, vertical, horizontal = maps[0].permute(2, 0, 1).cpu().numpy()
         logits = types[0][0].cpu().numpy() if types else None
         return NucleusMaps(logit, vertical, horizontal, type_logits=logits)

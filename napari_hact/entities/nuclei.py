@@ -1,10 +1,13 @@
 """Finding nuclei: the network's maps, then a watershed."""
 
+from collections.abc import Callable
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from skimage.segmentation import watershed
 
 from napari_hact.backbone.building import NucleiNetwork
@@ -17,6 +20,7 @@ from napari_hact.runtime.progress import Progress, silent
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, NucleiSettings
 
 _MIN_MARKER_PIXELS = 6
+_STRIP_PIXELS, _STRIP_HALO = 2_000_000, 64
 _HOVER_APERTURE = 21
 _HOVER_MARKER_PIXELS = 10
 _HOVER_MARKER_EDGE = 0.4
@@ -31,18 +35,21 @@ def find_nuclei(
     progress: Progress = silent,
 ) -> Segmentation:
     logit, vertical, horizontal, types, type_logits = network.maps(region.at(network.MPP), progress)
-    logit -= (threshold := np.log(settings.threshold / (1 - settings.threshold)))
-    probability = np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
+    threshold = np.float32(np.log(settings.threshold / (1 - settings.threshold)))
+    probability = _by_strips(lambda each: _as_bytes(each - threshold), logit)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
+    own_probability = _by_strips(_as_bytes, logit)
     if settings.hover:
         labels = split_as_hover_net(probability >= 128, vertical, horizontal)
     else:
-        labels = split_nuclei(probability >= 128, vertical, horizontal, settings.max_edge)
-    owners, pixels = labelled_pixels(labels)
+        edge = _by_strips(edges, vertical, horizontal)
+        del logit, vertical, horizontal  # They are the largest arrays of an analysis.
+        labels = split_nuclei(probability >= 128, edge, settings.max_edge)
+    owners = labels[is_nucleus := labels > 0] - 1
     areas = np.bincount(owners)
-    sureness = np.bincount(owners, expit(logit[*pixels.T] + threshold)) / areas.clip(min=1)
+    means = np.bincount(owners, own_probability[is_nucleus]) / 255 / areas.clip(min=1)
     is_large = areas * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
-    labels = keep_labels(labels, is_large & (sureness >= settings.min_probability))
+    labels = keep_labels(labels, is_large & (means >= settings.min_probability))
     names = settings.hover.types if settings.hover else ()
     typed = _voted(labels, types, names) if names and types is not None else None
     if type_logits is not None:
@@ -50,20 +57,40 @@ def find_nuclei(
     return Segmentation(labels, region.size_um, probability, typed)
 
 
-def split_nuclei(mask: Mask, vertical: Floats, horizontal: Floats, max_edge: float) -> Labels:
-    """Separate touching nuclei: offsets rise across a nucleus, and drop where the next begins.
-
-    The thresholds are absolute, so a nucleus is cut alike whatever else is in the image.
-    """
-    edge = -_least_slope(vertical, horizontal)
+def split_nuclei(mask: Mask, edge: Floats, max_edge: float) -> Labels:
+    """Separate touching nuclei. The threshold is absolute, so the rest of the image has no say."""
     markers = _components(mask & (edge < max_edge))
     markers = keep_labels(markers, pixel_counts(markers) >= _MIN_MARKER_PIXELS)
+    labels = _by_strips(_flooded, markers, edge, mask)
+    del markers
+    unmarked = _components(mask & (labels == 0))
+    labels[unmarked > 0] = unmarked[unmarked > 0] + labels.max()
+    return labels
+
+
+def _flooded(markers: Labels, edge: Floats, mask: Mask) -> Labels:
     # Flooding only has to start from the markers' rims, which is several times faster.
     undecided = (mask & (markers == 0)).view(np.uint8)
     rim = cv2.dilate(undecided, np.ones((3, 3))).view(bool) & mask
-    labels: Labels = np.maximum(markers, watershed(edge, markers, mask=rim))
-    unmarked = _components(mask & (labels == 0))
-    return np.where(unmarked > 0, unmarked + labels.max(), labels)
+    return np.maximum(markers, watershed(edge, markers, mask=rim))
+
+
+def _as_bytes(logit: Floats) -> NDArray[np.uint8]:
+    return np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
+
+
+def _by_strips(local: Callable[..., NDArray[Any]], *maps: NDArray[Any]) -> NDArray[Any]:
+    """In bounded memory, for work that looks no further than a nucleus is wide."""
+    (height, width), whole = maps[0].shape, None
+    rows = max(_STRIP_PIXELS // width, 4 * _STRIP_HALO)
+    for top in range(0, height, rows):
+        start = max(0, top - _STRIP_HALO)
+        strips = (np.ascontiguousarray(each[start : top + rows + _STRIP_HALO]) for each in maps)
+        found = local(*strips)[top - start :][:rows]
+        whole = np.empty((height, width), found.dtype) if whole is None else whole
+        whole[top : top + rows] = found
+    assert whole is not None
+    return whole
 
 
 def split_as_hover_net(mask: Mask, vertical: Floats, horizontal: Floats) -> Labels:
@@ -103,13 +130,13 @@ def _likeliest(labels: Labels, logits: Floats) -> Types:
     return Types(np.array(NUCLEUS_TYPES)[shares.argmax(axis=1)], shares.max(axis=1).round(3))
 
 
-def _least_slope(vertical: Floats, horizontal: Floats) -> Floats:
-    """How fast the offsets rise in the direction where they rise least, be it a diagonal."""
+def edges(vertical: Floats, horizontal: Floats) -> Floats:
+    """Offsets rise across a nucleus, and fall where the next begins. This is the steepest fall."""
     (vy, vx), (hy, hx) = (
         [cv2.Sobel(offsets, -1, *order, scale=1 / 16) for order in ((0, 1), (1, 0))]
         for offsets in (vertical, horizontal)
     )
-    return vy + hx - cv2.magnitude(vy - hx, vx + hy)
+    return cv2.magnitude(vy - hx, vx + hy) - vy - hx
 
 
 def _components(mask: Mask) -> Labels:

@@ -1,6 +1,8 @@
 """Tuning the memory of a process that we started. Someone else's napari or script is left alone."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 from itertools import count
@@ -19,6 +21,8 @@ def tune_own_process() -> None:
     # Both of oneDNN's caches keep plans for 1,024 shapes, and nearly every region has new ones.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "256")
+    # A last search for garbage among all of torch's objects would take a quarter of a second.
+    atexit.register(gc.freeze)
     # glibc hands each large buffer back to the system, and paging it in again is slow.
     if platform.libc_ver()[0] == "glibc":
         _tuned_allocator = ctypes.CDLL(None)

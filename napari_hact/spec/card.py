@@ -13,7 +13,7 @@ from napari_hact.spec.preprocessing import (
 from napari_hact.spec.settings import Settings
 from napari_hact.spec.task import Task
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -72,7 +72,7 @@ class Score(Settings):
 
 
 class ModelCard(Task):
-    format_version: Literal[1, 2, 3, 4, 5] = 5
+    format_version: Literal[1, 2, 3, 4, 5, 6] = 6
     """Earlier formats lack some settings, and their defaults are what those did."""
     name: str
     title: str

@@ -1,8 +1,8 @@
 """Rebuild the bundled nuclei network, and score it on the patients that it left out.
 
 It first learns from outlines alone. That network then outlines the nuclei of the data sets that
-have only points, and a second round learns from all of them, with the types. A short third round
-adds squamous epithelium to the types alone.
+have only points, and a second round learns from all of them, with the types. Lastly its channels
+are scaled for 8-bit integers.
 """
 
 import csv
@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from common import arguments, log_every
@@ -21,6 +20,7 @@ from runs import is_spared
 from scipy.io import loadmat
 
 from napari_hact.analysis.stages import Stages
+from napari_hact.backbone.int8 import in_int8
 from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.entities.stain import normalise
@@ -35,6 +35,8 @@ from napari_hact.spec.preprocessing import (
     StainSettings,
 )
 from napari_hact.training.evaluation.scores import instance_scores, matched_points
+from napari_hact.training.features.augment import augment_stain
+from napari_hact.training.fit.equalising import equalise
 from napari_hact.training.fit.loop import Schedule
 from napari_hact.training.fit.nuclei import NucleiTile, tile_from_points, train_nuclei
 
@@ -56,27 +58,8 @@ FIRST_SHARES = {"monuseg": 0.68, "tnbc": 0.19, "nuinsseg": 0.13}
 SECOND_SHARES = {"monuseg": 0.33, "tnbc": 0.08, "nuinsseg": 0.03}
 TYPED_SHARES = {"brca-m2c": 0.41, "consep": 0.1, "crc": 0.05}
 
-# NuInsSeg's oesophagus tiles that show one tissue alone. They are model-labelled.
-OESOPHAGUS = {
-    "epithelial": "01 03 06 10 11 12 13 14 15 16 18 22 23 24 25 27 29 30 34 35 36 38 39 40 41 48",
-    "stromal": "04 05 09 21 32 33 45",
-}
-THIRD_SHARES = {"brca-m2c": 0.62, "consep": 0.14, "crc": 0.08, "epithelial": 0.11, "stromal": 0.05}
-
-TYPED_NUCLEI = NucleiSettings(threshold=0.35, min_probability=0.56, max_edge=0.06, typed=True)
-
-
-class Round(NamedTuple):
-    name: str
-    shares: dict[str, float]
-    steps: int
-    learning_rate: float
-
-
-ROUNDS = (
-    Round("outlines", FIRST_SHARES, 12_000, 1.5e-3),
-    Round("types", SECOND_SHARES | TYPED_SHARES, 9000, 8e-4),
-    Round("nuclei", THIRD_SHARES, 1500, 1e-3),
+TYPED_NUCLEI = NucleiSettings(
+    threshold=0.35, min_probability=0.56, max_edge=0.06, typed=True, int8=True
 )
 
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -130,16 +113,6 @@ def consep(more: Path) -> Iterator[NucleiTile]:
         yield NucleiTile(image, labels, 0.25, 1, np.array([0, 0, 2, 1, 3], np.uint8)[codes])
 
 
-def oesophagus(data: Path, name: str) -> Iterator[NucleiTile]:
-    for number in OESOPHAGUS[name].split():
-        image, labels = (
-            np.array(Image.open(data / f"nuclei/nuinsseg/{kind}/human_oesophagus_{number}.{end}"))
-            for kind, end in (("images", "jpg"), ("labels", "png"))
-        )
-        types = ((labels > 0) * (1 + NUCLEUS_TYPES.index(name))).astype(np.uint8)
-        yield NucleiTile(image, labels.astype(np.int32), MPP["nuinsseg"], 1, types)
-
-
 def found_in(image: np.ndarray, mpp: float, network: NucleiNet) -> Segmentation:
     region = Picture(image).region(mpp)
     # What is known to be H&E needs no check of its colours.
@@ -162,27 +135,30 @@ def typed_tiles(options: Namespace, first: NucleiNet) -> dict[str, list[NucleiTi
     }
 
 
-def trained(options: Namespace, number: int) -> NucleiNet:
-    """The network after that round, from 0."""
-    device, path = choose_device(options.device), options.out / f"{ROUNDS[number].name}.safetensors"
-    if not path.exists():
-        _, shares, steps, rate = ROUNDS[number]
-        sets = {
-            name: list(outlined(options.data, name, left_out=False)) for name in shares & MPP.keys()
-        }
-        sets |= {name: list(oesophagus(options.data, name)) for name in shares & OESOPHAGUS.keys()}
-        sets |= typed_tiles(options, for_inference(trained(options, 0))) if number else {}
-        tiles = [replace(t, weight=shares[n] / len(sets[n])) for n in shares for t in sets[n]]
-        tiles += [replace(tile, image=normalise(tile.image, StainSettings())) for tile in tiles]
-        schedule = Schedule(
-            steps=steps, batch_size=8, learning_rate=rate, bfloat16=prefers_bfloat16(device)
-        )
-        start = trained(options, number - 1) if number else None
-        network = train_nuclei(
-            tiles, schedule, device, log_every(60), start, only_types=number == 2
-        )
-        save_weights(network, path)
-    return load_weights(NucleiNet(typed=number > 0), path, device)
+def trained(options: Namespace, first: NucleiNet | None = None) -> Path:
+    path = options.out / ("nuclei.safetensors" if first else "outlines.safetensors")
+    if path.exists():
+        return path
+    device, shares = choose_device(options.device), SECOND_SHARES if first else FIRST_SHARES
+    sets = {name: list(outlined(options.data, name, left_out=False)) for name in shares}
+    if first:
+        sets, shares = sets | typed_tiles(options, first), shares | TYPED_SHARES
+    tiles = [replace(each, weight=shares[n] / len(own)) for n, own in sets.items() for each in own]
+    tiles += [replace(tile, image=normalise(tile.image, StainSettings())) for tile in tiles]
+    schedule = Schedule(
+        steps=options.steps[bool(first)],
+        batch_size=8,
+        learning_rate=8e-4 if first else 1.5e-3,
+        bfloat16=prefers_bfloat16(device),
+    )
+    start = first and load_weights(NucleiNet(), trained(options), device)
+    network = train_nuclei(tiles, schedule, device, log_every(60), start)
+    if first:
+        rng, own = np.random.default_rng(0), list(brca_m2c(options.data, left_out=False))[::2]
+        images = [normalise(image, StainSettings())[:256, :256] for image, *_ in own]
+        equalise(network, images + [augment_stain(each, rng) for each in images[::2]])
+    save_weights(network, path)
+    return path
 
 
 def print_scores(data: Path, network: NucleiNet) -> None:
@@ -210,9 +186,13 @@ def print_scores(data: Path, network: NucleiNet) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("more", type=Path, help="the folder that holds the further repositories")
+    parser.add_argument("--steps", type=int, nargs=2, default=(12_000, 9000), help="of each round")
     options = parser.parse_args()
-    for number in range(len(ROUNDS)):
-        print_scores(options.data, for_inference(trained(options, number)))
+    device = choose_device(options.device)
+    first = for_inference(load_weights(NucleiNet(), trained(options), device))
+    print_scores(options.data, first)
+    second = load_weights(NucleiNet(typed=True), trained(options, first), device)
+    print_scores(options.data, in_int8(second))
 
 
 if __name__ == "__main__":

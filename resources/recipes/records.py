@@ -49,7 +49,7 @@ def records(options: Namespace, run: str, model: Model) -> list[Record]:
                 print(f"Refused: {trial}. {reason}")
         return found
 
-    return cached(("trials", run, model.card.weights.encoder), make)
+    return cached(("trials", run, model.card.weights.encoder, model.card.preprocessing), make)
 
 
 def logits_without_a_fifth(record: Record, model: Model, label: int) -> dict[str, np.ndarray]:

@@ -86,8 +86,6 @@ def train_nuclei(
     device: torch.device,
     progress: Progress = silent,
     start: NucleiNet | None = None,
-    *,
-    only_types: bool = False,
 ) -> NucleiNet:
     """It learns types too if some tiles have them."""
     torch.manual_seed(schedule.seed)
@@ -110,10 +108,7 @@ def train_nuclei(
         loss = _hover_loss(maps.float(), wanted)
         return loss + _type_loss(types[0].float(), shares) if types else loss
 
-    learner = network.types if only_types and network.types else network
-    network.eval().requires_grad_(False)
-    rates = {"types.": 3 * schedule.learning_rate}
-    fit(learner.requires_grad_(), next_loss, schedule, Hooks(progress), rates=rates)
+    fit(network, next_loss, schedule, Hooks(progress), rates={"types.": 3 * schedule.learning_rate})
     return network
 
 
