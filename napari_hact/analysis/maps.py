@@ -11,7 +11,7 @@ import numpy as np
 from napari_hact.entities.concepts import concepts, texture_measures
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.graphs.structure import LinkedGraphs, TileGrid
-from napari_hact.images.grids import Floats
+from napari_hact.images.grids import Floats, Indices
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
 
@@ -41,6 +41,8 @@ class Maps:
     # From MS-RGCN
     tiles: TileGrid | None = None
     attention: Floats | None = None
+    patterns: Floats | None = None
+    """For each tile, the probability of benign tissue and of Gleason patterns 3, 4 and 5."""
 
     @property
     def made(self) -> dict[str, Any]:
@@ -63,6 +65,21 @@ class Maps:
         if self.texture is not None:
             return concepts(self.nuclei, self.texture)
         return concepts(self.nuclei, texture_measures(self.nuclei, self.normalised.pixels))
+
+    @property
+    def tile_patterns(self) -> Indices | None:
+        """Each tile's index in `PATTERNS`: the first that outweighs all later ones together."""
+        if self.patterns is None:
+            return None
+        later = self.patterns[:, ::-1].cumsum(axis=1)[:, ::-1] - self.patterns
+        return (self.patterns >= later).argmax(axis=1)
+
+    def with_patterns(self, patterns: Floats | None) -> Maps:
+        """With the lesion map that follows from them."""
+        if patterns is None or self.tiles is None:
+            return self
+        lesion = np.append(0, 1 - patterns[:, 0]).astype(np.float32)[self.tiles.labels]
+        return replace(self, patterns=patterns, lesion=lesion)
 
     def decisive_places(self, name: str) -> list[Floats]:
         """The (y, x) micrometres of the superpixels with the most evidence, spread out."""

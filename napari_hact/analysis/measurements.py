@@ -13,15 +13,19 @@ from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Floats, Indices, Mask, pixel_size
 from napari_hact.images.region import Region
+from napari_hact.spec.architectures import PATTERNS
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, TISSUE_CLASSES
 
 SUSPECTED = 0.5
 """The lesion map's probability from which a place counts toward the lesion."""
 SIZE_BINS_UM2 = tuple(range(0, 130, 10))
 
+_CANCEROUS = tuple(PATTERNS)[1:]
 _STROMA = "stroma", "lymphocytes"
 # A density or a spread from less than this would be noise.
 _LEAST_STROMA_MM2, _FEWEST_NUCLEI = 0.002, 10
+# Crumbs beside a core are no part of its length.
+_LEAST_PIECE_UM2 = 20_000
 
 
 class Measure(NamedTuple):
@@ -53,18 +57,23 @@ MEASURES = {
     "epithelial_area_q3_um2": Measure("Epithelial nuclear area, upper quartile", "µm²"),
     "lesion_mm2": Measure("Suspected lesion, area", "mm²"),
     "lesion_extent_mm": Measure("Suspected lesion, longest extent", "mm"),
+    "tumour_share": Measure("Suspected tumour, of the tissue", "%"),
+    **{f"pattern_{n}_share": Measure(f"{PATTERNS[n]}, of the tumour", "%") for n in _CANCEROUS},
+    "tumour_length_mm": Measure("Suspected tumour, length along the core", "mm"),
+    "tissue_length_mm": Measure("Length of the core", "mm"),
 }
 """By the name of its column. A share is from 0 to 1."""
 
 
 def measure(maps: Maps, tissue_mm2: float, *, with_lesion: bool) -> dict[str, float]:
     """Those of `MEASURES` that the maps allow."""
-    region = maps.region
-    outline = region.outline or shapely.box(0, 0, *region.size_um[::-1])
-    found = {"area_mm2": region.area_mm2, "longest_diameter_mm": _diameter_mm(outline)}
-    found |= _cells(maps, tissue_mm2) | _tissue(maps)
-    if with_lesion and maps.lesion is not None:
-        found |= _lesion(maps.lesion, region)
+    region, found = maps.region, _patterns(maps, with_tumour=with_lesion)
+    if maps.nuclei is not None:
+        outline = region.outline or shapely.box(0, 0, *region.size_um[::-1])
+        found |= {"area_mm2": region.area_mm2, "longest_diameter_mm": _diameter_mm(outline)}
+        found |= _cells(maps, tissue_mm2) | _tissue(maps)
+        if with_lesion and maps.lesion is not None and maps.patterns is None:
+            found |= _lesion(maps.lesion, region)
     return {name: float(f"{found[name]:.6g}") for name in MEASURES if name in found}
 
 
@@ -134,6 +143,30 @@ def _lesion(lesion: Floats, region: Region) -> dict[str, float]:
         "lesion_mm2": sum(each.area for each in parts) / 1e6,
         "lesion_extent_mm": max(map(_diameter_mm, parts), default=0),
     }
+
+
+def _patterns(maps: Maps, *, with_tumour: bool) -> dict[str, float]:
+    """Lengths are along each piece of tissue, and benign stretches between foci do not count."""
+    if (patterns := maps.tile_patterns) is None or maps.tiles is None or not with_tumour:
+        return {}
+    counts = np.bincount(patterns, minlength=len(PATTERNS))[1:]
+    found = {"tumour_share": counts.sum() / len(patterns)}
+    if counts.any():
+        found |= zip((f"pattern_{n}_share" for n in _CANCEROUS), counts / counts.sum(), strict=True)
+    is_tile, tile_um = maps.tiles.labels > 0, maps.tiles.tile_um
+    pieces, lengths = ndimage.label(is_tile, np.ones((3, 3)))[0][is_tile], np.zeros(2)
+    for number in np.unique(pieces):
+        places = maps.tiles.graph.positions_um[own := pieces == number]
+        if len(places) * tile_um**2 >= _LEAST_PIECE_UM2 or own.all():
+            places = places - places.mean(axis=0)
+            along = places @ np.linalg.eigh(places.T @ places).eigenvectors[:, -1]
+            lengths += [_covered(each, tile_um) for each in (along[patterns[own] > 0], along)]
+    return found | dict(zip(("tumour_length_mm", "tissue_length_mm"), lengths / 1e3, strict=True))
+
+
+def _covered(centres: Floats, width: float) -> float:
+    """The length of a line that lies under pieces of this width."""
+    return float(np.diff(np.sort(centres), append=np.inf).clip(max=width).sum())
 
 
 def _diameter_mm(shape_um: BaseGeometry) -> float:

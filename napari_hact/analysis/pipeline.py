@@ -52,8 +52,8 @@ def analyse(
         stages.lesion(card.task)
     by_class = explain(classifier.network, graph, explainer, part(progress, 0.92, 1.0), output)
     evidence = {list(card.classes)[index]: each for index, each in by_class.items()}
-    maps = stages.maps(evidence=evidence, attention=prediction.attention)
-    return Analysis(prediction.answer(card), card, maps, graph, prediction.signals)
+    maps = stages.maps(evidence=evidence)
+    return Analysis.of(prediction, card, maps, graph)
 
 
 def analyse_extent(

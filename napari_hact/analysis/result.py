@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,8 @@ from napari_hact.analysis.maps import MAP_NAMES, NO_MAPS, Maps
 from napari_hact.analysis.measurements import measure
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.graphs.tensors import GraphTensors
-from napari_hact.models.trust import Signals
+from napari_hact.models.classifier import Prediction
+from napari_hact.models.trust import Signals, may_be_another_organ
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import ModelCard
 
@@ -32,6 +33,16 @@ class Analysis:
     tensors: GraphTensors | None = field(default=None, repr=False)
     signals: Signals | None = field(default=None, repr=False)
 
+    @classmethod
+    def of(
+        cls, prediction: Prediction, card: ModelCard, maps: Maps, graph: GraphTensors
+    ) -> Analysis:
+        """On another organ or unfamiliar tissue, a map of Gleason patterns would mean nothing."""
+        answer, maps = prediction.answer(card), replace(maps, attention=prediction.attention)
+        if answer.is_meaningful and not may_be_another_organ(card, prediction.signals):
+            maps = maps.with_patterns(prediction.patterns)
+        return cls(answer, card, maps, graph, prediction.signals)
+
     @cached_property
     def graph(self) -> HeteroData | None:
         """With its features, as the network got it."""
@@ -46,7 +57,7 @@ class Analysis:
     def measurements(self) -> dict[str, float]:
         """A lesion is measured only if the answer leaves a severe class open."""
         answer = self.answer
-        if self.maps.nuclei is None or not answer.tissue_mm2:
+        if not answer.tissue_mm2:
             return {}
         with_lesion = answer.is_meaningful and not {*answer.among}.isdisjoint(self.card.severe)
         return measure(self.maps, answer.tissue_mm2, with_lesion=with_lesion)

@@ -82,8 +82,7 @@ def analyse_streamed(
     tissue_mm2 = float(shares.mean() * extent.span_mm2)
     quality = Quality(whole, nucleus_um2, tissue_mm2, max(extent.pixel_size), softest, len(areas))
     prediction = predict(model.classifier, graph, Embeddings.joined(embeddings), quality, card)
-    maps = replace(NO_MAPS, tiles=grid, attention=prediction.attention)
-    return Analysis(prediction.answer(card), card, maps, graph, prediction.signals)
+    return Analysis.of(prediction, card, replace(NO_MAPS, tiles=grid), graph)
 
 
 def _survey(

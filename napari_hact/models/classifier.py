@@ -78,6 +78,7 @@ class Prediction:
     logits: Floats
     signals: Signals
     attention: Floats | None = None
+    patterns: Floats | None = None
 
     def answer(self, card: ModelCard) -> Answer:
         return judge(card, _probabilities(self.logits, card), self.signals)
@@ -95,14 +96,21 @@ def predict(
     """`output` is the network's for this graph, if it has been run already."""
     output = _checked_output(classifier, graph, output)
     novelties = classifier.detector.novelties(embeddings.tiles.to(device_of(classifier)))
+    foci, patterns = embeddings.foci(task), None
+    if output.patterns is not None:
+        patterns = output.patterns.probabilities
+        foci = {list(task.classes)[-1]: output.patterns.focus}
     signals = Signals(
         *novelties,
         **quality._asdict(),
         other_organ=embeddings.other_organ(task),
-        foci=embeddings.foci(task),
+        foci=foci,
+        organ=embeddings.organ(),
     )
     attention = None if output.attention is None else output.attention.cpu().numpy()
-    return Prediction(output.logits[0].detach().cpu().double().numpy(), signals, attention)
+    return Prediction(
+        output.logits[0].detach().cpu().double().numpy(), signals, attention, patterns
+    )
 
 
 @torch.no_grad()

@@ -47,11 +47,21 @@ class Embeddings(NamedTuple):
 
     def other_organ(self, task: Task) -> float | None:
         """The log odds that this is not the task's organ, if the encoder has learnt to tell."""
-        for head, logits in self.logits.items():
-            if head.name == ORGAN and task.organ.casefold() in head.classes:
-                mean, own = logits.mean(dim=0), head.classes.index(task.organ.casefold())
-                return float(torch.cat([mean[:own], mean[own + 1 :]]).logsumexp(dim=0) - mean[own])
-        return None
+        others = self._organs()
+        own = others.pop(task.organ.casefold(), None)
+        return None if own is None else float(np.logaddexp.reduce([*others.values()]) - own)
+
+    def organ(self) -> str:
+        """The one that is likelier than all the others together, if any is."""
+        logits = self._organs()
+        half = np.logaddexp.reduce([*logits.values()]) - np.log(2)
+        return next((name for name, logit in logits.items() if logit > half), "")
+
+    def _organs(self) -> dict[str, float]:
+        """The logit of each."""
+        head = next((each for each in self.logits if each.name == ORGAN), None)
+        means = self.logits[head].mean(dim=0).tolist() if head else ()
+        return dict(zip(head.classes if head else (), means, strict=True))
 
     def foci(self, task: Task) -> dict[str, float]:
         """Each severe class's highest log odds against the mild ones, if a part can decide."""

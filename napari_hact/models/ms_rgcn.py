@@ -17,8 +17,9 @@ from napari_hact.graphs.tensors import (
 )
 from napari_hact.models.layers import GraphLayerNorm, aggregate, padded, softmax_within
 from napari_hact.models.network import Output
+from napari_hact.models.patterns import PatternHead, TilePatterns
 from napari_hact.runtime.errors import TooLargeError
-from napari_hact.spec.architectures import BaselineSettings, MsRgcnSettings, TileSettings
+from napari_hact.spec.architectures import PATTERNS, BaselineSettings, MsRgcnSettings, TileSettings
 from napari_hact.spec.encoders import N_SCALES
 
 _HIDDEN = 128
@@ -43,11 +44,18 @@ class AttentionPooled(nn.Module):
             nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, n_classes)
         )
 
-    def pooled(self, tiles: Tensor, graph: GraphTensors, settings: TileSettings) -> Output:
+    def pooled(
+        self,
+        tiles: Tensor,
+        graph: GraphTensors,
+        settings: TileSettings,
+        patterns: TilePatterns | None = None,
+    ) -> Output:
         batch, prior = graph_of_each_tile(graph), node_weights(graph["tile"], settings)[::N_SCALES]
+        prior = prior if patterns is None else prior * patterns.weights
         attention = softmax_within(self.attention(tiles) + prior.log()[:, None], batch)
         logits = self.head(aggregate(attention * tiles, batch, n_graphs(graph)))
-        return Output(logits, attention=attention[:, 0])
+        return Output(logits, attention=attention[:, 0], patterns=patterns)
 
 
 class RelationalLayer(nn.Module):
@@ -72,9 +80,9 @@ class MsRgcn(AttentionPooled):
         super().__init__()
         self.settings, width = settings, settings.width
         beside, within = (1, 1) if settings.one_relation else (N_SCALES, N_SCALE_RELATIONS)
-        self.first = RelationalLayer(
-            widths[-1] + N_COMPOSITION * settings.composition, width, beside
-        )
+        self.patterns = PatternHead(widths[-1]) if settings.patterns else None
+        more = N_COMPOSITION * settings.composition + 2 * len(PATTERNS) * settings.patterns
+        self.first = RelationalLayer(widths[-1] + more, width, beside)
         self.second = RelationalLayer(width, width, beside)
         if settings.crosses_scales:
             self.across_scales = RelationalLayer(width, width, within)
@@ -88,6 +96,10 @@ class MsRgcn(AttentionPooled):
         settings, tile_batch = self.settings, graph_of_each_tile(graph)
         x, neighbours, scales = self._chosen_scales(graph)
         batch = tile_batch.repeat_interleave(len(settings.scales))
+        patterns = self.patterns(graph) if self.patterns else None
+        if patterns is not None:
+            told = torch.hstack([patterns.near, patterns.around])
+            x = torch.hstack([x, told.repeat_interleave(len(settings.scales), 0)])
         beside: _Convolve = (
             self._over_half_the_region(graph["tile"].pos[::N_SCALES], tile_batch)
             if settings.neighbours == "global"
@@ -98,7 +110,8 @@ class MsRgcn(AttentionPooled):
         if settings.crosses_scales:
             x = self.across_scales_norm(self.across_scales(x, *scales), batch).relu()
         x = self.fourth_norm(beside(self.fourth, x), batch).relu()
-        return self.pooled(beside(self.fifth, x).reshape(len(tile_batch), -1), graph, settings)
+        tiles = beside(self.fifth, x).reshape(len(tile_batch), -1)
+        return self.pooled(tiles, graph, settings, patterns)
 
     def _chosen_scales(self, graph: GraphTensors) -> tuple[Tensor, _Edges, _Edges]:
         """The features, the neighbour edges and the scale edges that these settings use."""

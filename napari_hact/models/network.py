@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_hact.graphs.tensors import GraphTensors
+from napari_hact.models.patterns import TilePatterns
 from napari_hact.spec.task import Question
 
 GraphNetwork = nn.Module
@@ -21,6 +22,7 @@ class Output(NamedTuple):
     """For each tile; it sums to one over a graph."""
     density: Tensor | None = None
     """For each superpixel, its weight in the readout for each unit of its area, if that varies."""
+    patterns: TilePatterns | None = None
 
 
 class Tree(nn.Module):
@@ -48,6 +50,7 @@ class Tree(nn.Module):
             [layer for output in outputs for layer in output.tissue_layers],
             torch.stack(attention).mean(dim=0) if attention else None,
             outputs[0].density,
+            outputs[0].patterns,
         )
 
     def asking(self, index: int) -> nn.Module:

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from napari_hact.runtime.bundled import MODEL_FOR_ORGAN
 from napari_hact.spec.answer import Answer
 from napari_hact.spec.card import Confidence, ModelCard
 
 FOCUS_WORDS = "A small part of this region"
 _ROOM_FOR_NUCLEI_MM2 = 0.03
+_ORGAN_MM2 = 0.1
 
 
 class Signals(NamedTuple):
@@ -28,6 +30,8 @@ class Signals(NamedTuple):
     """The log odds that it is another organ than the model's."""
     foci: Mapping[str, float] = MappingProxyType({})
     """The highest log odds of each severe class in any part."""
+    organ: str = ""
+    """What it probably is, if the encoder can tell."""
 
 
 def prediction_set(
@@ -49,9 +53,13 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
     """Hold the network's probabilities and the other signals against the card's thresholds."""
     trust, everything = card.trust, tuple(card.classes)
     counts: dict[str, Any] = {"n_nuclei": signals.n_nuclei, "tissue_mm2": signals.tissue_mm2}
+    offers = []
+    if organ := _looks_like(card, signals):
+        counts["looks_like"] = organ
+        offers = [f"It looks like {organ}, which the model {MODEL_FOR_ORGAN[organ]} is for."]
     if oddities := _oddities(card, signals):
-        advice = "Only breast models are bundled: other tissue needs a model trained on it."
-        message = " ".join([*oddities, card.scope, advice])
+        advice = f"Tissue other than {' or '.join(MODEL_FOR_ORGAN)} needs a model trained on it."
+        message = " ".join([*oddities, *offers, card.scope, *([] if offers else [advice])])
         return Answer(
             status="unfamiliar",
             message=message,
@@ -73,15 +81,16 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
     # Where the calibration does not apply, nothing is ruled out.
     if doubts := _doubts(card, signals):
         among = everything
-    reasons += doubts
+    reasons += doubts + offers
     if not trust.min_tissue_mm2 <= signals.tissue_mm2 <= trust.max_tissue_mm2:
         reasons.append(
             f"The model was checked on {trust.min_tissue_mm2:g} to {trust.max_tissue_mm2:g} mm² "
             f"of tissue, and this is {signals.tissue_mm2:.3g} mm²."
         )
         # More tissue can hide a focus, but does not make a severe finding less sure.
-        is_severe = card.worst_part_decides and {*among} <= {*card.severe}
-        among = among if is_severe and signals.tissue_mm2 > trust.max_tissue_mm2 else everything
+        is_found = {*among} <= {*card.severe} and signals.tissue_mm2 > trust.max_tissue_mm2
+        if not (is_found and card.worst_part_decides):
+            among = card.severe if is_found and card.architecture.has_patterns else everything
     if len(among) > 1 and not reasons:
         reasons.append("No single class is likely enough to rely on.")
     return Answer(
@@ -95,6 +104,13 @@ def judge(card: ModelCard, probabilities: dict[str, float], signals: Signals) ->
 
 def may_be_another_organ(card: ModelCard, signals: Signals) -> bool:
     return _is_over(signals.other_organ, card.trust.doubtful_organ)
+
+
+def _looks_like(card: ModelCard, signals: Signals) -> str:
+    """Another organ that has a bundled model. A few glands are too little to name one by."""
+    is_other = may_be_another_organ(card, signals) and signals.organ != card.organ.casefold()
+    can_tell = signals.organ in MODEL_FOR_ORGAN and signals.tissue_mm2 >= _ORGAN_MM2
+    return signals.organ if is_other and can_tell else ""
 
 
 def _decided_by_focus(

@@ -17,6 +17,7 @@ from napari_hact.images.limits import MAX_COORDINATE
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
 from napari_hact.review.packing import Arrays, Packed, as_jpeg, from_jpeg, intact, pack, unpack
+from napari_hact.spec.architectures import PATTERNS
 from napari_hact.spec.preprocessing import TISSUE_CLASSES
 
 _PREVIEW_SIDE = 2400
@@ -114,6 +115,13 @@ def _read_tiles(arrays: Arrays, _: Maps) -> TileGrid:
     return TileGrid(arrays["tiles"], graph, float(tile_um))
 
 
+def _read_patterns(arrays: Arrays, maps: Maps) -> Floats:
+    if maps.tiles is None:
+        raise ValueError("the pattern map lacks its tiles")
+    shape = len(maps.tiles.graph), len(PATTERNS)
+    return _checked(arrays, "patterns", "f", *shape, within=(0, 1.001))
+
+
 # A row for each field of `Maps`. Maps with the same key are stored together, or not at all.
 _FORMS = {
     "normalised": _Form(
@@ -132,6 +140,7 @@ _FORMS = {
         lambda attention: {"attention": attention},
         lambda arrays, _: _checked(arrays, "attention", "f", len(arrays["tile_positions"])),
     ),
+    "patterns": _Form("patterns", lambda patterns: {"patterns": patterns}, _read_patterns),
 }
 
 

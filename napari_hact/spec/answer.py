@@ -105,6 +105,8 @@ class Answer(Settings):
     """The classes that cannot be ruled out, in the card's order."""
     n_nuclei: int | None = None
     tissue_mm2: float | None = None
+    looks_like: str = ""
+    """Another organ than the model's, if the tissue seems to be one that has a bundled model."""
 
     @classmethod
     def of_error(cls, error: Exception) -> Self:

@@ -12,6 +12,8 @@ TileFeatures = Literal["dense", "crops"]
 NodeFeatures = Literal["dense", "crops", "hand-crafted", "position"]
 Norm = Literal["layer", "graph-batch", "batch", "none"]
 """`graph-batch` divides by the root of the graph's node count, before a batch norm."""
+PATTERNS = {"benign": "Benign", "3": "Pattern 3", "4": "Pattern 4", "5": "Pattern 5"}
+"""Gleason's, with their titles."""
 _TITLES = {
     "hierarchy": "HACT-Net",
     "cells": "CG-GNN",
@@ -27,6 +29,10 @@ class CompositionSettings(Settings):
     """Whether they are features of the nodes."""
     nuclear_weights: bool = False
     """Whether tissue counts by its nuclear area, so that fat and glass hardly count."""
+
+    @property
+    def has_patterns(self) -> bool:
+        return getattr(self, "patterns", False)
 
     @property
     def needs_composition(self) -> bool:
@@ -99,6 +105,8 @@ class MsRgcnSettings(TileSettings):
     one_relation: bool = False
     """Every layer then runs over all of the edges, with one set of weights."""
     early_relu: bool = False
+    patterns: bool = False
+    """Whether a linear layer gives each tile one of `PATTERNS`, which the network reads too."""
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:

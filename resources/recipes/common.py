@@ -1,10 +1,15 @@
 """What the recipes share: their command line and their log."""
 
 import argparse
+import pickle
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from napari_hact.runtime.progress import Progress
+
+Made = TypeVar("Made")
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -25,3 +30,11 @@ def log_every(seconds: float) -> Progress:
             print(f"{(last - start) / 60:5.1f} min {fraction:6.1%}  {stage}", flush=True)
 
     return log
+
+
+def kept(path: Path, make: Callable[[], Made]) -> Made:
+    """The result of a slow step, from an earlier call if there was one."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())

@@ -35,6 +35,10 @@ def _breast(classes: dict[str, str], **more: object) -> Task:
     return Task.model_validate(fields | more)
 
 
+def _cancer(title: str, lowest: int) -> Group:
+    return Group(title=title, classes=tuple(_GRADE_GROUPS)[lowest:])
+
+
 def _gleason_aliases() -> dict[str, str]:
     aliases = {"negative": "Benign", "0+0": "Benign"}
     aliases |= {str(number): name for number, name in enumerate(_GRADE_GROUPS)}
@@ -75,6 +79,14 @@ PRESETS = {
         ],
     ),
     "grade-groups": Task(
-        organ="prostate", classes=_GRADE_GROUPS, ordered=True, aliases=_gleason_aliases()
+        organ="prostate",
+        classes=_GRADE_GROUPS,
+        ordered=True,
+        aliases=_gleason_aliases(),
+        groups={
+            "GG4+": _cancer("Cancer, grade group 4 or 5", lowest=4),
+            "GG2+": _cancer("Cancer, grade group 2 or higher", lowest=2),
+            "Cancer": _cancer("Cancer, grade not certain", lowest=1),
+        },
     ),
 }
