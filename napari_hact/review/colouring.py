@@ -10,6 +10,7 @@ from PIL import ImageColor
 
 from napari_hact.analysis.maps import Maps
 from napari_hact.analysis.measurements import SUSPECTED
+from napari_hact.entities.clear import CLEAR_MPP, find_clear
 from napari_hact.entities.segmentation import Types
 from napari_hact.graphs.structure import TileGrid
 from napari_hact.images.grids import Floats, Labels, Mask, Shape, resize, resize_nearest, shape_at
@@ -21,21 +22,22 @@ Heat = NDArray[np.uint8]
 RGBA = NDArray[np.uint8]
 Ramp = tuple[tuple[float, float, float, float], ...]
 
-# Clear through teal to yellow: it rises in lightness, and none of it occurs in H&E.
+# Clear through green to yellow: it rises in lightness, and none of it occurs in H&E. Pure yellow
+# would look like eosin in tritanopia, and teal like any H&E in the other dichromacies.
 HEAT = (
-    (0.0, 0.45, 0.6, 0.0),
-    (0.0, 0.55, 0.65, 0.25),
-    (0.1, 0.75, 0.55, 0.7),
-    (0.6, 0.92, 0.2, 0.95),
-    (1.0, 0.95, 0.0, 1.0),
+    (0.0, 0.4, 0.2, 0.0),
+    (0.0, 0.4, 0.2, 0.3),
+    (0.0, 0.5, 0.05, 0.9),
+    (0.35, 0.8, 0.0, 1.0),
+    (0.82, 1.0, 0.0, 1.0),
 )
 HEAT_OPACITY = 0.55
 # From clear to red, over the probabilities from 0 to 1. A dark line runs along `SUSPECTED`.
 LESION_HEAT = (
     (0.95, 0.0, 0.0, 0.0),
     (0.95, 0.0, 0.0, 0.0),
-    (0.95, 0.0, 0.0, 0.22),
     (0.95, 0.0, 0.0, 0.34),
+    (0.95, 0.0, 0.0, 0.41),
     (0.95, 0.0, 0.0, 0.48),
 )
 LESION_LINE = "#3d0000"
@@ -46,23 +48,23 @@ NOT_JUDGED = "#000000"
 _CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#cc79a7"
 _GROUPS = "#3fe0d0", "#8a4b14", "#a6d854", "#1b2a8f", "#ffb38a", "#00563b"
 _EITHER = "#f0e442"
-# A type shares its colour with its tissue. They differ in lightness as well as in hue, and avoid
-# the pink and purple of H&E and the green and yellow of `HEAT`.
-_ORANGE, _CYAN, _BLUE = "#ff7a00", "#2bf0ff", "#0068f5"
+# A type shares its colour with its tissue. To most colour-blind readers all of H&E is blue, so
+# they differ from it, and from each other, in lightness as well as in hue.
+_ORANGE, _MINT, _NAVY = "#ff7a00", "#33ffbb", "#001452"
 TISSUE_COLOURS: dict[str, str] = {
     "epithelium": _ORANGE,
-    "lymphocytes": _CYAN,
-    "stroma": _BLUE,
-    "empty": "#a3a9ad",
+    "lymphocytes": _MINT,
+    "stroma": _NAVY,
+    "empty": "#7d8488",
 }
 TYPE_COLOURS = {
     **dict.fromkeys(("epithelial", "neoplastic"), _ORANGE),
-    **dict.fromkeys(("lymphocyte", "inflammatory"), _CYAN),
-    **dict.fromkeys(("stromal", "connective", "spindle-shaped"), _BLUE),
-    "non-neoplastic epithelial": "#ffcf9e",
-    "neutrophil": "#00808f",
-    "macrophage": "#8fa8ff",
-    **dict.fromkeys(("dead", "miscellaneous"), "#1a1a1a"),
+    **dict.fromkeys(("lymphocyte", "inflammatory"), _MINT),
+    **dict.fromkeys(("stromal", "connective", "spindle-shaped"), _NAVY),
+    "non-neoplastic epithelial": "#ffff33",
+    "macrophage": "#b399ff",
+    # No network has two of these.
+    **dict.fromkeys(("dead", "miscellaneous", "neutrophil"), "#990000"),
     "unknown": NO_CLASS,
 }
 _SMOOTH_MPP, _SMOOTH_SIDE = 2.0, 1500
@@ -113,9 +115,10 @@ def ranked_heat(labels: Labels, values: Floats) -> Heat:
 
 
 def evidence_heat(maps: Maps, name: str) -> Heat:
-    """Of the superpixels, but for the empty ones."""
+    """Of the superpixels, but for the empty ones and the clear spaces within the others."""
     assert maps.superpixels is not None
-    return ranked_heat(maps.superpixels.labels, maps.evidence[name].regions * _is_filled(maps))
+    heat = ranked_heat(maps.superpixels.labels, maps.evidence[name].regions * _is_filled(maps))
+    return heat * _is_stained(maps.region, heat.shape)
 
 
 def nuclear_heat(labels: Labels, values: Floats) -> Heat:
@@ -144,10 +147,11 @@ def lesion_colours(maps: Maps) -> RGBA:
 
 
 def on_tissue(heat: Heat, maps: Maps) -> Heat:
-    """Clear a heatmap over glass, ink and empty superpixels, if the maps tell where they are."""
+    """Clear a heatmap over glass and lumens. Superpixels also tell of ink and empty tissue."""
+    shape: Shape = heat.shape[0], heat.shape[1]
+    heat = heat * _is_stained(maps.region, shape)
     if maps.superpixels is None:
         return heat
-    shape: Shape = heat.shape[0], heat.shape[1]
     return heat * np.append(False, _is_filled(maps))[resize_nearest(maps.superpixels.labels, shape)]
 
 
@@ -170,6 +174,14 @@ def _is_filled(maps: Maps) -> Mask:
     if maps.tissue_classes is None:
         return np.ones(len(maps.superpixels or ()), bool)
     return maps.tissue_classes.names != "empty"
+
+
+def _is_stained(region: Region, shape: tuple[int, ...]) -> Mask:
+    """Glass beyond the outline counts too, as it shows best how pale a clear space is."""
+    # Enlarged, the coarse preview of a biopsy would be as even as glass.
+    mpp = max(CLEAR_MPP, region.size_um[0] / len(region.pixels))
+    clear = find_clear(region, np.ones((1, 1), bool), mpp)
+    return resize(clear * np.uint8(255), (shape[0], shape[1])) < 128
 
 
 def _smoothed(region: Region, grid: NDArray[Any]) -> NDArray[Any]:

@@ -4,6 +4,7 @@ A `Drawing` is plain data for one layer, so these functions can run in a worker 
 """
 
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,11 +31,11 @@ from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_ima
 
 _GREEN, _YELLOW, _ORANGE = "#00e5a0", "#ffee33", "#ff9500"
 _BLUE, _NAVY = "#0057e7", "#002b49"
-_MIXED_EDGE = "#2a2e33"
-SCALE_COLOURS = {"fine": _YELLOW, "middle": "#00b060", "coarse": "#b3001b"}
+MIXED_EDGE = "#4d0a00"
+TYPE_OPACITY, CLASS_OPACITY, LINE_OPACITY = 0.75, 0.35, 0.9
+SCALE_COLOURS = {"fine": "#d1ff00", "middle": "#00b060", "coarse": "#b3001b"}
 _MAX_COLOURED, _SPARE_LABELS = 64_000, 1000
 """Together under the 65,535 colours that napari can cycle through."""
-_DOT_RIM = {"border_color": "white", "border_width": 0.12}
 _MAX_DOTS = 10_000
 _MAX_FLAT_PIXELS = 2_400_000
 _MAX_FLAT_LENGTH = 8192
@@ -119,7 +120,7 @@ def normalised(region: Region, pixels: RGB) -> list[Drawing]:
 
 
 def nuclei(region: Region, found: Segmentation) -> list[Drawing]:
-    return _objects(NUCLEI, TYPES, found, region, type_colours(found.types), _GREEN, 0.6)
+    return _objects(NUCLEI, TYPES, found, region, type_colours(found.types), _GREEN, TYPE_OPACITY)
 
 
 def measure(
@@ -129,7 +130,7 @@ def measure(
     low, high = np.percentile(np.nan_to_num(values), [2, 98]).tolist()
     shades = 1 + 254 * (np.nan_to_num(values) - low).clip(0, high - low) / (high - low or 1)
     colours = [(0, 0, 0, 0), *AVAILABLE_COLORMAPS["viridis"].colors[1:]]
-    pixels = np.append(0, shades).astype(np.uint8)[found.labels]
+    pixels = np.append(0, shades.round()).astype(np.uint8)[found.labels]
     return _raster(MEASURE, "image", pixels, region, **_shaded(colours, "measure")), (low, high)
 
 
@@ -140,7 +141,11 @@ def classed_superpixels(maps: Maps) -> Segmentation | None:
 
 
 def superpixels(region: Region, found: Segmentation) -> list[Drawing]:
-    return _objects(SUPERPIXELS, CLASSES, found, region, TISSUE_COLOURS, _NAVY, 0.35)
+    *tint, contours = _objects(
+        SUPERPIXELS, CLASSES, found, region, TISSUE_COLOURS, _NAVY, CLASS_OPACITY
+    )
+    # At full strength, the borders within the stroma would hide those between the classes.
+    return [*tint, replace(contours, opacity=0.5) if tint else contours]
 
 
 def cell_graph(maps: Maps) -> list[Drawing]:
@@ -280,13 +285,15 @@ def _objects(
     opacity: float,
 ) -> list[Drawing]:
     """A tint for each type, which shows from afar, and then the contours that can be painted."""
+    # napari imports it for its first Labels layer, which would hold up the main thread.
+    import_module("pandas")
     types = found.types
     # With a colour for each label in a dictionary, napari takes seconds.
     is_coloured = types is not None and len(types.names) <= _MAX_COLOURED
     own = _colours(types if is_coloured else None, key, plain, 0)
     spare = transform_color(plain).repeat(_SPARE_LABELS, axis=0)
     cycle = CyclicLabelColormap(colors=np.vstack([np.zeros(4), own, spare]))
-    contours = _raster(toggle, "labels", found.labels.copy(), region, colormap=cycle, contour=1)
+    contours = _raster(toggle, "labels", found.labels, region, colormap=cycle, contour=1)
     if types is None:
         return [contours]
     pixels = np.append(0, _numbered(types, key)).astype(np.uint8)[found.labels]
@@ -302,15 +309,17 @@ def _graph(
     """An edge has its nodes' colour, or is dark if they differ."""
     region, (first, second) = maps.region, colours[graph.edges]
     is_alike = (first == second).all(axis=1, keepdims=True)
-    edge_colours = np.where(is_alike, first, transform_color(_MIXED_EDGE))
+    edge_colours = np.where(is_alike, first, transform_color(MIXED_EDGE))
     starts, ends = graph.positions_um[graph.edges]
     edges = _lines(toggle, starts, ends, region, edge_colours, width_um)
     # Dots take five times as long to show as the lines that meet at them.
     if maps.hierarchy and len(maps.hierarchy.cells) > _MAX_DOTS:
         return [edges]
     points = transformed(micrometres_to_image(region), graph.positions_um)
-    style: dict[str, Any] = {"size": dot_um / region.mpp, **_DOT_RIM}
-    style |= {"face_color": colours} if len(colours) else {}
+    style: dict[str, Any] = {"size": dot_um / region.mpp, "border_width": 0.12}
+    is_pale = colours[:, 1:2] > 0.9
+    rims = np.where(is_pale, transform_color(_NAVY), transform_color("white"))
+    style |= {"face_color": colours, "border_color": rims} if len(colours) else {}
     return [edges, Drawing(f"{toggle.name} nodes", toggle, "points", points, np.eye(3), style)]
 
 
@@ -326,4 +335,4 @@ def _lines(
     style: dict[str, Any] = {"edge_width": width_um / region.mpp, "vector_style": "line"}
     style |= {"edge_color": colours} if len(colours) else {}
     vectors = np.stack([starts, ends - starts], axis=1)
-    return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, opacity=0.9)
+    return Drawing(toggle.name, toggle, "vectors", vectors, np.eye(3), style, LINE_OPACITY)

@@ -8,6 +8,8 @@ from qtpy.QtWidgets import QLabel
 
 from napari_hact.review.colouring import HEAT, Ramp
 
+_DARK = 80
+
 
 def swatch(colour: str) -> QIcon:
     """A white rim keeps any colour apart from the row behind it."""
@@ -24,9 +26,15 @@ def swatch(colour: str) -> QIcon:
 def colour_key(colours: Mapping[str, str]) -> str:
     """Return HTML with a coloured square before each name."""
     return " ".join(
-        f"<span style='color: {colour}'>■</span>&nbsp;{html.escape(name).replace(' ', '&nbsp;')}"
+        f"{_square(colour)}&nbsp;{html.escape(name).replace(' ', '&nbsp;')}"
         for name, colour in colours.items()
     )
+
+
+def _square(colour: str) -> str:
+    """A dark one is set on grey, as it would vanish in napari's dark theme."""
+    ground = "; background: #c8ccd0" if QColor(colour).lightness() < _DARK else ""
+    return f"<span style='color: {colour}{ground}'>■</span>"
 
 
 def heat_ramp(tip: str, colours: Ramp = HEAT) -> QLabel:
