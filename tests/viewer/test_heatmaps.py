@@ -8,12 +8,40 @@ from napari_hact.analysis.maps import Maps
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import Evidence
-from napari_hact.review.colouring import lesion_colours, nuclear_heat
+from napari_hact.review.colouring import lesion_colours, nuclear_heat, on_tissue
 from napari_hact.viewer.layers import drawing
 
 
+def stained(size_um, mpp=2, outline=None):
+    """It has the grain of tissue everywhere."""
+    shape = size_um[0] // mpp, size_um[1] // mpp, 3
+    return Region(
+        np.random.default_rng(0).integers(60, 200, shape, np.uint8), size_um, outline=outline
+    )
+
+
+def test_a_lumen_within_a_superpixel_is_left_unpainted():
+    region = stained((200, 200))
+    region.pixels[45:55, 45:55] = 240
+    found = Segmentation(np.ones((200, 200), np.int32), region.size_um)
+    evidence = {"A": Evidence(nuclei=np.ones(1), regions=np.ones(1))}
+    maps = Maps(region, nuclei=found, superpixels=found, evidence=evidence, lesion=np.ones((4, 4)))
+    heat = drawing.evidence(maps, "A")[0].data
+    assert (heat[91:109, 91:109].any(), (heat == 0).sum() <= 20 * 20) == (False, True)
+    for each in (maps, Maps(region, lesion=maps.lesion)):
+        opacity = lesion_colours(each)[..., 3]
+        assert (opacity[45:55, 45:55].any(), (opacity == 0).sum()) == (False, 10 * 10)
+
+
+def test_the_coarse_preview_of_a_biopsy_is_not_taken_for_glass():
+    region = stained((400, 4000), mpp=20)
+    region.pixels[:] = 180 + region.pixels // 4
+    heat = on_tissue(np.ones((20, 200), np.uint8), Maps(region))
+    assert heat.mean() > 0.99
+
+
 def test_evidence_is_left_off_empty_superpixels():
-    region = Region(np.zeros((1, 4, 3), np.uint8), (1, 4))
+    region = stained((20, 80))
     found = Segmentation(np.array([[0, 1, 2, 3]], np.int32), region.size_um)
     classes = Types(np.array(["stroma", "empty", "epithelium"]), np.ones(3))
     values = np.array([0.1, 1.0, 0.5])
@@ -33,9 +61,7 @@ def test_nuclear_evidence_marks_the_top_nuclei_clearly():
 
 
 def test_the_lesion_map_is_smooth_and_stays_within_the_outline():
-    region = Region(
-        np.zeros((200, 400, 3), np.uint8), (400, 800), outline=shapely.box(0, 0, 800, 300)
-    )
+    region = stained((400, 800), outline=shapely.box(0, 0, 800, 300))
     lesion = np.full((8, 16), 0.1)
     lesion[:, 8:] = 1
     opacity = lesion_colours(Maps(region, lesion=lesion))[..., 3]
@@ -48,8 +74,10 @@ def test_the_lesion_map_is_smooth_and_stays_within_the_outline():
 def test_the_lesion_map_and_its_peak(viewer, dock, image, draw, classify, settle):
     draw([(49.5, 99.5), (349.5, 449.5)])
     classify()
-    state, layer, peak = dock.session.state, viewer.layers["Lesion map"], dock.answer.peak
-    assert (layer.visible, peak.isVisible(), dock.key.lesion.isVisible()) == (False,) * 3
+    state, peak = dock.session.state, dock.answer.peak
+    assert ("Lesion map" in viewer.layers, peak.isVisible(), dock.key.lesion.isVisible()) == (
+        False,
+    ) * 3
 
     result, lesion = state.current.result, dock.session.results.maps.lesion
     message = "A small part of this region may be worse. Outline it by itself."
@@ -58,6 +86,7 @@ def test_the_lesion_map_and_its_peak(viewer, dock, image, draw, classify, settle
     settle(dock)
     assert peak.isVisible()
     peak.click()
+    layer = viewer.layers["Lesion map"]
     assert (layer.visible, dock.key.lesion.isVisible()) == (True, True)
     cell = np.argwhere(lesion == lesion.max())[0]
     expected = (cell + 0.5) / lesion.shape * (150, 175) + (24.75, 49.75)
@@ -71,8 +100,8 @@ def test_the_lesion_map_and_its_peak(viewer, dock, image, draw, classify, settle
 
 def test_the_multiscale_graph_follows_the_pointer(viewer, dock, image, classify, settle):
     classify()
-    tiles, layer = dock.session.results.maps.tiles, viewer.layers["Multi-scale graph"]
     dock.toggles.boxes[drawing.MULTISCALE_GRAPH].click()
+    tiles, layer = dock.session.results.maps.tiles, viewer.layers["Multi-scale graph"]
     for index in (0, len(tiles.graph) // 2, len(tiles.graph) - 1):
         centre = tiles.graph.positions_um[index] - 0.25
         dock.session.pointer.follow_tile(centre)

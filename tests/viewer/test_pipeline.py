@@ -4,6 +4,7 @@ from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea
 
+from napari_hact.viewer.layers.drawing import NUCLEI
 from napari_hact.viewer.pipeline.jobs import Stage
 
 pytestmark = pytest.mark.slow
@@ -41,6 +42,7 @@ def test_it_starts_from_the_default_models_settings(viewer, dock, run, model, sk
     assert all(each.items() <= card[group].items() for group, each in dock.settings().items())
     run(Stage.GRAPHS)
     maps = dock.session.overlays.subject.maps
+    dock.session.overlays.set_shown(NUCLEI, True)
     np.testing.assert_array_equal(viewer.layers["Nuclei"].data, expected.nuclei.labels)
     np.testing.assert_array_equal(maps.nuclei.types.names, expected.nuclei.types.names)
     np.testing.assert_array_equal(maps.tissue_classes.names, expected.tissue_classes.names)

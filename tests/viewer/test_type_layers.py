@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from napari.utils.colormaps.standardize_color import transform_color
 from qtpy.QtWidgets import QMessageBox
+from showing import show, visible
 
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.exchange.saved_review import read_review
@@ -37,6 +38,8 @@ def assert_coloured(actual, key, names):
 
 def test_each_layer_has_the_colours_of_types_or_classes(viewer, dock, image, classify):
     classify()
+    assert (dock.key.types.isVisible(), dock.key.classes.isVisible()) == (False, False)
+    show(dock)
     maps, layers = dock.session.results.maps, viewer.layers
     types, classes = maps.nuclei.types.names, maps.tissue_classes.names
     assert min(len({*types}), len({*classes})) > 1
@@ -53,12 +56,9 @@ def test_each_layer_has_the_colours_of_types_or_classes(viewer, dock, image, cla
     alike = first == second
     assert_coloured(layers["Cell graph"].edge_color[alike], TYPE_COLOURS, first[alike])
 
-    assert (dock.key.types.isVisible(), dock.key.classes.isVisible()) == (False, False)
-    for toggle in (drawing.NUCLEI, drawing.SUPERPIXELS):
-        dock.toggles.boxes[toggle].click()
     assert TYPE_COLOURS["stromal"] in dock.key.types.text()
     assert "Epithelium" in dock.key.classes.text()
-    layers["Nuclei"].visible = False
+    layers["Nuclei"].visible = layers["Cell graph"].visible = False
     assert (layers["Nucleus types"].visible, dock.key.types.isVisible()) == (False, False)
 
     index = np.where(owners >= 0, maps.nuclei.areas_um2, 0).argmax()
@@ -102,14 +102,15 @@ def test_retyping_a_nucleus(
 
     def assert_shown_as(name):
         settle(dock)
-        for layer in ("Nuclei", "Nucleus types"):
-            assert_coloured(colours_at(viewer.layers[layer], [pixel]), TYPE_COLOURS, [name])
+        for each in ("Nuclei", "Nucleus types"):
+            assert_coloured(colours_at(viewer.layers[each], [pixel]), TYPE_COLOURS, [name])
+        show(dock, drawing.CELL_GRAPH)  # At first it is retyped before it has a layer.
         assert_coloured(viewer.layers["Cell graph nodes"].face_color[[index]], TYPE_COLOURS, [name])
         assert f"Type: {name}" in session.pointer.description(place)
 
     dock.pages.turn_to(dock.corrections.parentWidget())
     dock.corrections.types["lymphocyte"].click()
-    assert viewer.layers["Nuclei"].visible
+    assert (layer := viewer.layers["Nuclei"]).visible
     session.pointer.click((-5, -5))
     assert state.current.retypings == ()
     session.pointer.click(place)
@@ -130,6 +131,7 @@ def test_retyping_a_nucleus(
     assert state.current.retypings == ()
     classify()
     assert_shown_as(before)
+    assert (viewer.layers["Nuclei"], layer.multiscale) == (layer, is_pyramid)
 
 
 def test_retyping_ends_with_another_tool_or_tab(viewer, dock, image, classify):
@@ -152,8 +154,8 @@ def test_retyping_ends_with_another_tool_or_tab(viewer, dock, image, classify):
 def test_the_tint_follows_painting(viewer, dock, image, classify, settle):
     classify()
     nuclei = dock.session.results.maps.nuclei
-    pixels, layer = pixels_of(nuclei), viewer.layers["Nuclei"]
     dock.corrections.begin("nuclei", "fill", erases=True)
+    pixels, layer = pixels_of(nuclei), viewer.layers["Nuclei"]
     assert viewer.layers.selection.active is layer
     layer.fill(pixels[0], 0)
     for is_reopened in (False, True):
@@ -180,7 +182,7 @@ def test_an_old_review_has_plain_layers(name, viewer, dock, image, classify, set
         assert viewer.layers[toggle.name].visible
     shown = colours_at(viewer.layers["Nuclei"], pixels_of(maps.nuclei))
     assert len(np.unique(shown, axis=0)) == 1
-    assert not any(viewer.layers[each].visible for each in ("Nucleus types", "Tissue classes"))
+    assert not visible(viewer) & {"Nucleus types", "Tissue classes"}
     assert (dock.key.types.isVisible(), dock.key.classes.isVisible()) == (False, False)
     assert not dock.toggles.boxes[drawing.LESION].isEnabled()
     assert not dock.corrections.types["stromal"].isEnabled()

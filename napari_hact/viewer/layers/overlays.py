@@ -26,7 +26,7 @@ from napari_hact.viewer.worker import single_shot
 
 _TURN_SECONDS = 0.025
 # napari keeps these for each point or line, or scales them with the image.
-_RESTYLED = "size", "face_color", "edge_color", "edge_width"
+_RESTYLED = "size", "face_color", "border_color", "edge_color", "edge_width"
 
 
 class Subject(NamedTuple):
@@ -40,7 +40,8 @@ class Subject(NamedTuple):
 class Overlays(QObject):
     """The layers that show one result. The Review and Pipeline docks take turns to own them.
 
-    Adding or removing a layer takes napari a tenth of a second, so layers are emptied and reused.
+    A drawing gets its layer when it is first shown, and the layers go with their image. Until then
+    they are emptied and reused, because napari collects all garbage whenever one is removed.
     Only a few are filled in each turn of the event loop, so that the window stays responsive.
     """
 
@@ -58,7 +59,9 @@ class Overlays(QObject):
         self.subject: Subject | None = None
         self._layers: dict[str, Layer] = {}
         self._drawings: dict[str, Drawing] = {}
-        """What each layer holds, unless it is empty."""
+        """All that can be shown. A layer holds the drawing of its name, or else is empty."""
+        self._leaving: list[Layer] = []
+        """Hidden layers of the last image."""
         self._to_empty: set[str] = set()
         """Hidden layers that still hold an earlier result."""
         self._shown = {EVIDENCE}
@@ -72,49 +75,50 @@ class Overlays(QObject):
 
     @property
     def settled(self) -> bool:
-        return not (self._steps or self._to_empty)
+        return not (self._leaving or self._steps or self._to_empty)
 
-    def layers(self, toggle: Toggle) -> list[Layer]:
-        return [self._layers[n] for n, each in self._drawings.items() if each.toggle is toggle]
+    def offers(self, toggle: Toggle) -> bool:
+        """Whether the result has this overlay, shown or not."""
+        return toggle.name in self._drawings
 
     def main_layer(self, toggle: Toggle) -> Layer | None:
-        return self._layers[toggle.name] if toggle.name in self._drawings else None
+        """There is none until the overlay is first shown."""
+        return self._layers.get(toggle.name) if self.offers(toggle) else None
 
     def draw(self, image: Image, drawings: Iterable[Drawing]) -> None:
-        """Fill the layer of each drawing's name, beginning with those that will be visible."""
+        """Offer each drawing under its name, beginning with those that will be visible."""
         self.move_to(image)
         ordered = sorted(drawings, key=lambda each: not self._is_wanted(each))
-        self._queue(partial(self._fill, drawing) for drawing in ordered)
+        self._queue([partial(self._remove_unfit, ordered)])
+        self._queue(partial(self._offer, drawing) for drawing in ordered)
 
     def update(self, drawings: Iterable[Drawing]) -> None:
-        """Change filled layers where they stand. One that is being corrected keeps its labels."""
+        """Change drawings where they stand. One that is being corrected keeps its labels."""
         self._queue(partial(self._update, drawing) for drawing in drawings)
 
-    def move_to(self, image: Image) -> None:
+    def move_to(self, image: Image | None) -> None:
+        """Remove the layers of any other image."""
         if image is not self._image:
-            self._image = image
-            on_move(image, self._follow_image)
-            self._queue([self._stack_on_image])
+            self._clear()
+            self._leaving += self._layers.values()
+            self._image, self._layers = image, {}
+            if image is not None:
+                on_move(image, self._follow_image)
 
     def claim(self, owner: object) -> None:
         """Clear the overlays, and hand them to a new owner or to none."""
         self.reset_tools()
         self.owner, self.subject, self._hidden = owner, None, set()
-        filled, self._drawings = self._drawings, {}
-        for name in filled:
-            _set_visible(self._layers[name], False)
-        self._to_empty |= filled.keys()
-        self._steps.clear()
-        self._queue([self._stack_on_image])
+        self._clear()
         self.claimed.emit()
 
     def erase(self, name: str) -> None:
-        self._queue([partial(self._remove, name)])
+        self._queue([partial(self._erase, name)])
 
     def make_editable(self, toggle: Toggle) -> None:
         """Replace a pyramid by its finest level, because napari cannot paint on a pyramid."""
         if (drawing := self._drawings.get(toggle.name)) and drawing.is_pyramid:
-            self._fill(replace(drawing, data=drawing.data[0]))
+            self._offer(replace(drawing, data=drawing.data[0]))
 
     def reset_tools(self) -> None:
         """Go back to panning, so that the next click on the tissue does not paint."""
@@ -128,22 +132,24 @@ class Overlays(QObject):
 
     def set_shown(self, toggle: Toggle, shown: bool) -> None:
         self._shown = self._shown | {toggle} if shown else self._shown - {toggle}
-        for layer in self.layers(toggle):
-            _set_visible(layer, shown)
+        for drawing in [each for each in self._drawings.values() if each.toggle is toggle]:
+            self._show(drawing, shown)
+        self.changed.emit()
 
     def hide_temporarily(self, toggles: Iterable[Toggle]) -> None:
         """Hide these for now, and bring back any others as the user had them."""
         before, self._hidden = self._hidden, set(toggles)
         shown = self._shown
-        for name, drawing in self._drawings.items():
+        for drawing in list(self._drawings.values()):
             if drawing.toggle in before ^ self._hidden:
-                _set_visible(self._layers[name], self._is_wanted(drawing))
+                self._show(drawing, self._is_wanted(drawing))
+                self.changed.emit()
         self._shown = shown
 
     def set_opacity(self, factor: float) -> None:
         self._opacity = factor
-        for name, drawing in self._drawings.items():
-            self._layers[name].opacity = min(1.0, factor * drawing.opacity)
+        for name in self._drawings.keys() & self._layers.keys():
+            self._layers[name].opacity = min(1.0, factor * self._drawings[name].opacity)
 
     def _is_wanted(self, drawing: Drawing) -> bool:
         is_asked_for = drawing.is_always_shown or drawing.toggle in self._shown
@@ -158,7 +164,10 @@ class Overlays(QObject):
         until, seen = time.perf_counter() + _TURN_SECONDS, self._n_visible()
         while not self.settled and time.perf_counter() < until and self._n_visible() == seen:
             self._step_timer.start()
-            if self._steps:
+            if self._leaving:
+                leaving, self._leaving = self._leaving, []
+                self._remove(leaving)
+            elif self._steps:
                 self._steps.popleft()()
             elif (name := self._to_empty.pop()) in self._layers:
                 _empty(self._layers[name])
@@ -167,61 +176,88 @@ class Overlays(QObject):
     def _n_visible(self) -> int:
         return sum(layer.visible for layer in self._layers.values())
 
-    def _fill(self, drawing: Drawing) -> None:
+    def _clear(self) -> None:
+        offered, self._drawings = self._drawings, {}
+        for name in offered.keys() & self._layers.keys():
+            _set_visible(self._layers[name], False)
+            self._to_empty.add(name)
+        self._steps.clear()
+        self._queue([self._stack_on_image])
+
+    def _offer(self, drawing: Drawing) -> None:
         if self._image not in self._viewer.layers:
             return
-        is_wanted, layer = self._is_wanted(drawing), self._layers.get(drawing.name)
-        self._drawings.pop(drawing.name, None)
+        self._remove_unfit([drawing])
+        self._drawings[drawing.name] = drawing
+        if (is_wanted := self._is_wanted(drawing)) or drawing.name in self._layers:
+            self._fill(drawing, is_wanted)
+
+    def _show(self, drawing: Drawing, is_visible: bool) -> None:
+        if drawing.name in self._layers:
+            _set_visible(self._layers[drawing.name], is_visible)
+        elif is_visible:
+            self._fill(drawing, is_visible)
+
+    def _fill(self, drawing: Drawing, is_visible: bool) -> None:
+        # Without its drawing, the layer's events are not taken for the user's doing.
+        del self._drawings[drawing.name]
         self._to_empty.discard(drawing.name)
-        if layer is not None and not (layer.multiscale or drawing.is_pyramid):
+        if drawing.kind == "labels" and not drawing.is_pyramid:
+            drawing = replace(drawing, data=drawing.data.copy())  # A brush changes it in place.
+        if (layer := self._layers.get(drawing.name)) is not None:
             _set_visible(layer, False)
             _refill(layer, drawing, self._image)
         else:
-            self._remove(drawing.name)
             layer = self._layers[drawing.name] = _new_layer(drawing, self._image)
             rank = TOGGLES.index(drawing.toggle) if drawing.toggle else len(TOGGLES)
-            insert_above(self._viewer, self._image, layer, rank)
+            # Dots lie on their lines, and a tint under its contours, whichever is added first.
+            above = 0 if drawing.is_main else 0.1 if drawing.kind == "points" else -0.1
+            insert_above(self._viewer, self._image, layer, rank + above)
             layer.events.visible.connect(self._on_visibility)
             if isinstance(layer, Labels):
                 layer.events.paint.connect(self._on_paint)
                 layer.events.set_data.connect(self._on_paint)  # Undoing sends no paint event.
         if layer.opacity != (opacity := min(1.0, drawing.opacity * self._opacity)):
             layer.opacity = opacity
-        _set_visible(layer, is_wanted)
+        _set_visible(layer, is_visible)
         self._drawings[drawing.name] = drawing
 
     def _update(self, drawing: Drawing) -> None:
         if (before := self._drawings.get(drawing.name)) is None:
             return
-        layer = self._layers[drawing.name]
-        if isinstance(layer, Labels):
+        if drawing.kind == "labels":
             if not drawing.is_correctable:
                 _finest(before)[:] = _finest(drawing)  # The coarser levels are views of it.
             drawing = replace(drawing, data=before.data)
-        elif not np.array_equal(before.data, drawing.data):
-            _replace_data(layer, drawing.data)
-        _restyle(layer, drawing)
+        if (layer := self._layers.get(drawing.name)) is not None:
+            if drawing.kind != "labels" and not np.array_equal(before.data, drawing.data):
+                _replace_data(layer, drawing.data)
+            _restyle(layer, drawing)
         self._drawings[drawing.name] = drawing
 
     def _stack_on_image(self) -> None:
-        """Put the layers above the current image, or remove them if it has gone."""
+        """The user may have raised the image over the layers."""
         layers, image = self._viewer.layers, self._image
-        if not self._layers:
-            return
-        if image not in layers:
-            # Outside a batch, napari collects garbage after each layer, which is slow beside torch.
-            with layers.batched_update():
-                for name in list(self._layers):
-                    self._remove(name)
-            return
-        lowest = min(map(layers.index, self._layers.values()))
-        if lowest < layers.index(image):
-            layers.move(layers.index(image), lowest)
-            self._follow_image(None)
+        if self._layers and image in layers:
+            lowest = min(map(layers.index, self._layers.values()))
+            if lowest < layers.index(image):
+                layers.move(layers.index(image), lowest)
 
-    def _remove(self, name: str) -> None:
-        if name in self._layers:
-            self._viewer.layers.remove(self._layers[name])
+    def _erase(self, name: str) -> None:
+        self._drawings.pop(name, None)
+        self._remove([self._layers.get(name)])
+
+    def _remove_unfit(self, drawings: Iterable[Drawing]) -> None:
+        """A layer cannot change between being flat and being a pyramid."""
+        pairs = [(self._layers[x.name], x) for x in drawings if x.name in self._layers]
+        self._remove([layer for layer, each in pairs if layer.multiscale != each.is_pyramid])
+
+    def _remove(self, layers: Iterable[Layer | None]) -> None:
+        """In a batch, napari collects garbage once, and not after each layer."""
+        if listed := [each for each in layers if each in self._viewer.layers]:
+            with self._viewer.layers.batched_update():
+                for layer in listed:
+                    self._viewer.layers.remove(layer)
 
     def _use_the_canvas_context(self, _: Any) -> None:
         """napari frees a layer's buffers in whichever OpenGL context is current; Mesa crashes."""
@@ -255,10 +291,9 @@ class Overlays(QObject):
     def _on_removed(self, event: Any) -> None:
         if name := self._name_of(event.value):
             del self._layers[name]
-            self._drawings.pop(name, None)
         elif event.value is self._image:
-            self._image = None
             self.claim(None)
+            self.move_to(None)
         self.changed.emit()
 
 

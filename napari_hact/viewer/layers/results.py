@@ -103,7 +103,7 @@ class ResultLayers(QObject):
                 self._recolour(kind)
 
     def _follow_image(self) -> None:
-        if self._state.image is not None and self._overlays.owner in (self, None):
+        if self._overlays.owner in (self, None):
             self._overlays.claim(None)
             self._overlays.move_to(self._state.image)
             self._requested = ()

@@ -136,6 +136,7 @@ class PipelineDock(QWidget):
     def _clear_overlays(self) -> None:
         if self.session.overlays.owner is self:
             self.session.overlays.claim(None)
+            self.session.overlays.move_to(self.picker.image)
 
     def _on_overlays_claimed(self) -> None:
         self.runner.cancel()

@@ -52,7 +52,7 @@ class TogglePanel(QWidget):
 
     def _refresh(self) -> None:
         for toggle, box in self.boxes.items():
-            box.setEnabled(bool(self._overlays.layers(toggle)))
+            box.setEnabled(self._overlays.offers(toggle))
             with QSignalBlocker(box):
                 box.setChecked(self._overlays.is_shown(toggle))
 

@@ -90,7 +90,7 @@ def on_move(image: Layer, call: Callable[[Any], None]) -> None:
         getattr(image.events, move).connect(call)
 
 
-def insert_above(viewer: ViewerModel, image: Layer, layer: Layer, rank: int) -> None:
+def insert_above(viewer: ViewerModel, image: Layer, layer: Layer, rank: float) -> None:
     """Keep the plugin's layers in the order of their ranks, and the user's layer selected."""
     layers, layer.metadata[RANK] = viewer.layers, rank
     higher = [

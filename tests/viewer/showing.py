@@ -1,0 +1,13 @@
+"""An overlay has no layer until it is first shown."""
+
+from napari_hact.viewer.layers import drawing
+
+
+def show(dock, *toggles):
+    """Tick these checkboxes, or else all of them."""
+    for toggle in toggles or drawing.TOGGLES:
+        dock.toggles.boxes[toggle].setChecked(True)
+
+
+def visible(viewer):
+    return {layer.name for layer in viewer.layers if layer.visible}
