@@ -14,8 +14,11 @@ contributions:
       title: Train a model on your own cases
       python_name: napari_hact.viewer.train.dock:TrainDock
     - id: napari-hact.sample
-      title: Open the sample
+      title: Open the skin sample
       python_name: napari_hact.viewer.state.reader:sample_layers
+    - id: napari-hact.breast_sample
+      title: Download and open the breast sample
+      python_name: napari_hact.viewer.breast_sample:breast_layers
     - id: napari-hact.read
       title: Open a slide
       python_name: napari_hact.viewer.state.reader:reader_for
@@ -33,6 +36,9 @@ contributions:
     - command: napari-hact.train
       display_name: Train
   sample_data:
+    - command: napari-hact.breast_sample
+      key: breast
+      display_name: H&E breast, DCIS (BRACS, downloads 1 MB)
     - command: napari-hact.sample
       key: skin
       display_name: H&E skin (CMU-1)

@@ -36,7 +36,9 @@ def view(
     image: Annotated[
         Path | None, typer.Argument(help="An image, a slide, a saved review or a folder of cases.")
     ] = None,
-    sample: Annotated[bool, typer.Option("--sample", help="Open the bundled skin image.")] = False,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Show the bundled skin image with its graphs.")
+    ] = False,
 ) -> None:
     """Open napari with the Review dock."""
     if not has_display():

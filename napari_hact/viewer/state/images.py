@@ -24,7 +24,13 @@ from napari_hact.images.reading import (
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 from napari_hact.viewer.state.placement import grid_to_image, to_world
-from napari_hact.viewer.state.reader import NOTE, PICTURE, PIXEL_SIZE_FROM_FILE, SOURCE
+from napari_hact.viewer.state.reader import (
+    NOTE,
+    PICTURE,
+    PIXEL_SIZE_FROM_FILE,
+    PIXEL_SIZE_ORIGIN,
+    SOURCE,
+)
 
 TYPED_MPP = "napari-hact µm per pixel"
 NO_IMAGE = "Open an H&E image first."
@@ -88,7 +94,7 @@ def pixel_size_of(image: Image) -> tuple[PixelSize | None, str]:
     from_layer = layer_pixel_size(image)
     if from_layer and not (from_file and np.allclose(from_layer, from_file)):
         return from_layer, "from layer"
-    return from_file, "from file"
+    return from_file, image.metadata.get(PIXEL_SIZE_ORIGIN, "from file")
 
 
 def layer_pixel_size(image: Image) -> PixelSize | None:

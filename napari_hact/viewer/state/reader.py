@@ -1,4 +1,4 @@
-"""The plugin's reader and its sample, which turn image and slide files into layer data."""
+"""The plugin's reader and its skin sample, which turn image and slide files into layer data."""
 
 from collections.abc import Callable, Iterator
 from math import ceil, prod
@@ -25,6 +25,9 @@ PICTURE = "napari-hact picture"
 PATIENT = "napari-hact patient"
 OUTLINE = "napari-hact outline"
 PIXEL_SIZE_FROM_FILE = "napari-hact pixel size from file"
+PIXEL_SIZE_ORIGIN = "napari-hact pixel size origin"
+
+SKIN_NOTE = "This is skin, which no model knows."
 
 _SMALLEST_LEVEL = 1024
 # Graphics cards show a larger layer shrunk, and misplace what lies on it.
@@ -68,7 +71,7 @@ def image_layer(path: Path, scene: int | None = None) -> LayerData:
 def sample_layers() -> list[LayerData]:
     (pixels, *_), options, kind = image_layer(SAMPLE)
     options |= {"name": "Skin sample (CMU-1)", "multiscale": False}
-    options["metadata"][NOTE] = "This is skin: a breast model's class means nothing."
+    options["metadata"][NOTE] = SKIN_NOTE
     return [(pixels, options, kind)]
 
 

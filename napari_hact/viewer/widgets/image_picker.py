@@ -1,6 +1,7 @@
 """Choosing the image, and showing or asking for its pixel size."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,7 +17,8 @@ from napari_hact.exchange.saved_review import REVIEW_SUFFIX
 from napari_hact.images.limits import check_mpp
 from napari_hact.images.picture import Extent, PixelSize
 from napari_hact.images.reading import IMAGE_SUFFIXES
-from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.errors import CancelledError, InputError
+from napari_hact.viewer.breast_sample import CREDIT
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import (
     extent_of,
@@ -26,8 +28,9 @@ from napari_hact.viewer.state.images import (
     share_units,
 )
 from napari_hact.viewer.state.placement import RANK, zoom_to
-from napari_hact.viewer.state.reader import NOTE, SOURCE, LayerData, scene_layers
+from napari_hact.viewer.state.reader import NOTE, SKIN_NOTE, SOURCE, LayerData, scene_layers
 from napari_hact.viewer.text import AMBER, show_text, text_label
+from napari_hact.viewer.widgets.activity import showing_errors
 from napari_hact.viewer.widgets.controls import ask_to_open, button, choice
 from napari_hact.viewer.widgets.layouts import row
 from napari_hact.viewer.worker import FILES, Runner
@@ -58,6 +61,9 @@ class ImagePicker(QWidget):
             tip = f"Scanned at {name}: {mpp} µm per pixel."
             self.presets[name] = button(name, tip, partial(self.set_mpp, mpp))
         opener = button("Open…", "Open an image, a slide or a saved review.", self._ask_for_file)
+        tip = f"Download a breast region (1 MB) from GitHub, once, and open it. {CREDIT}"
+        self.breast = button("Try a breast sample", tip, self._open_breast_sample)
+        self._remarks = row(self.note, self.breast)
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
         self.form.setVerticalSpacing(4)
@@ -65,7 +71,7 @@ class ImagePicker(QWidget):
         self.form.addRow(
             "Pixel size", row(self.mpp, self.origin, *self.presets.values(), stretch=1)
         )
-        self.form.addRow(self.note)
+        self.form.addRow(self._remarks)
 
         self.images.currentIndexChanged.connect(self._show_image)
         self.images.activated.connect(self._bring_to_front)
@@ -120,7 +126,7 @@ class ImagePicker(QWidget):
                 check_mpp(float(text))
         except ValueError as error:
             problem = str(error) if isinstance(error, InputError) else "Type a number in µm."
-            show_text(self.note, problem)
+            self._remark(problem)
             return False
         self.set_mpp(float(text) if text else None)
         return True
@@ -129,6 +135,16 @@ class ImagePicker(QWidget):
         suffixes = (*IMAGE_SUFFIXES, REVIEW_SUFFIX) if self._open_file else IMAGE_SUFFIXES
         if path := ask_to_open(self, "Open an H&E image", suffixes):
             (self._open_file or self.open)(path)
+
+    def _open_breast_sample(self) -> None:
+        with showing_errors(self.runner.failed.emit), suppress(CancelledError):
+            self._session.viewer.open_sample("napari-hact", "breast")
+
+    def _remark(self, note: str) -> None:
+        """Offer the breast sample while there is nothing that a model could classify."""
+        show_text(self.note, note)
+        self.breast.setVisible(is_offered := not self._images or note == SKIN_NOTE)
+        self._remarks.setVisible(is_offered or bool(note))
 
     def _fit(self, image: Image) -> None:
         """Zoom to this image alone, as the others may be far larger."""
@@ -174,6 +190,8 @@ class ImagePicker(QWidget):
             self.images.setCurrentIndex(-1 if chosen is None else images.index(chosen))
         self._share_units()
         self._show_image()
+        if chosen in added and chosen.source.sample and SOURCE in chosen.metadata:
+            self._fit(chosen)
 
     def _show_on_canvas(self, image: Image, size: PixelSize | None) -> None:
         shown = layer_pixel_size(image)
@@ -191,7 +209,7 @@ class ImagePicker(QWidget):
         self.mpp.setText(f"{max(size):.4g}" if size else "")
         self.origin.setText("µm: needed" if missing else f"µm, {origin}" if size else "µm")
         self.origin.setStyleSheet(f"color: {AMBER};" if missing else "")
-        show_text(self.note, "" if image is None else image.metadata.get(NOTE, ""))
+        self._remark("" if image is None else image.metadata.get(NOTE, ""))
         if image is not None:
             self._show_on_canvas(image, size)
         if self._chosen != (image, size):
