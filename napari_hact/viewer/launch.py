@@ -1,5 +1,6 @@
 """Starting napari with the Review dock."""
 
+import gc
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,8 @@ def launch(path: Path | None, *, sample: bool) -> None:
     window.resize(window.screen().availableSize())
     window.showMaximized()
     QCoreApplication.processEvents()
+    # napari collects garbage whenever a layer is removed. What exists by now need not be searched.
+    gc.freeze()
     if sample:
         viewer.open_sample("napari-hact", "skin")
     if path:
