@@ -6,7 +6,7 @@ import torch
 from made_maps import blank, boxes, typed
 
 import napari_hact
-from napari_hact.entities.tissue import find_clear
+from napari_hact.entities.clear import find_clear
 from napari_hact.graphs.composition import (
     composition,
     likeliest_classes,

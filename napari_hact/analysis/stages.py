@@ -13,12 +13,12 @@ from napari_hact.analysis.maps import MAP_NAMES, Maps
 from napari_hact.backbone.building import NucleiNetwork
 from napari_hact.backbone.encoder import DESCRIBING, Encoder
 from napari_hact.backbone.nuclei_net import NucleiNet
+from napari_hact.entities.clear import find_clear
 from napari_hact.entities.nuclei import find_nuclei
 from napari_hact.entities.segmentation import Segmentation, Types
 from napari_hact.entities.stain import normalise, sample_pixels
 from napari_hact.entities.superpixels import find_superpixels
 from napari_hact.entities.tissue import (
-    find_clear,
     find_tissue,
     require_area,
     unchecked_tissue,

@@ -21,7 +21,6 @@ _SPECK_UM2 = 500
 _GAP_UM = 60
 _INK_BLUR_UM = 60
 _BLACK = 24
-_CLEAR, _EVEN = 0.84, 7
 _COLOUR_SAMPLE = 20_000
 _SURROUNDINGS = 15, 15
 _DARK = "This is not H&E: its background is dark, as in fluorescence."
@@ -78,18 +77,6 @@ def without_ink(region: Region, mpp: float) -> RGB:
     if not ink.any():
         return pixels
     return np.where(resize_nearest(ink, (pixels.shape[0], pixels.shape[1]))[..., None], 255, pixels)
-
-
-def find_clear(region: Region, tissue: Mask) -> Mask:
-    """Mark what holds no stain: lumens, glass and the insides of fat cells."""
-    green = region.at(_MPP)[..., 1]
-    if not (inside := resize_nearest(tissue, green.shape)).any():
-        return ~inside
-    # Eosin absorbs green, and collagen is never as even as glass.
-    is_even = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3))) <= _EVEN
-    is_clear = is_even & (green >= _CLEAR * np.percentile(green[inside], 99.5))
-    # The evenness was judged by a pixel's neighbours, which are clear too.
-    return cv2.dilate(is_clear.view(np.uint8), np.ones((3, 3))).view(bool) | ~inside
 
 
 def rough_tissue(extent: Extent, grid: Shape) -> Floats:
