@@ -15,7 +15,7 @@ from napari_hact.analysis.stages import Stages
 from napari_hact.images.grids import values_at
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
-from napari_hact.runtime.bundled import BUNDLED_MODELS
+from napari_hact.runtime.bundled import DEFAULT_MODEL, SECOND_OPINION
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 from napari_hact.training.evaluation.scores import matched_points
 
@@ -30,7 +30,7 @@ CARCINOMA = {"InSitu", "Invasive"}
 @pytest.fixture(scope="module")
 def answers():
     """Both models' answers, which share the stages."""
-    models = [napari_hact.load_model(name, "cpu") for name in BUNDLED_MODELS]
+    models = [napari_hact.load_model(name, "cpu") for name in (DEFAULT_MODEL, SECOND_OPINION)]
 
     def answer(region):
         stages = Stages(region)

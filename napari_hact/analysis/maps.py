@@ -66,14 +66,6 @@ class Maps:
             return concepts(self.nuclei, self.texture)
         return concepts(self.nuclei, texture_measures(self.nuclei, self.normalised.pixels))
 
-    @property
-    def tile_patterns(self) -> Indices | None:
-        """Each tile's index in `PATTERNS`: the first that outweighs all later ones together."""
-        if self.patterns is None:
-            return None
-        later = self.patterns[:, ::-1].cumsum(axis=1)[:, ::-1] - self.patterns
-        return (self.patterns >= later).argmax(axis=1)
-
     def with_patterns(self, patterns: Floats | None) -> Maps:
         """With the lesion map that follows from them."""
         if patterns is None or self.tiles is None:
@@ -98,3 +90,9 @@ class Maps:
 MAP_NAMES = tuple(each.name for each in fields(Maps) if each.name != "region")
 NO_MAPS = Maps(Region(np.zeros((0, 0, 3), np.uint8), (0, 0)))
 """For an analysis that holds no pixels, as of a graph file or a streamed biopsy."""
+
+
+def likeliest_patterns(probabilities: Floats) -> Indices:
+    """The index in `PATTERNS` of the first that outweighs all the later ones together."""
+    later = np.flip(np.flip(probabilities, -1).cumsum(axis=-1), -1) - probabilities
+    return (probabilities >= later).argmax(axis=-1)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from shapely import affinity
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.maps import Maps
+from napari_hact.analysis.maps import Maps, likeliest_patterns
 from napari_hact.entities.segmentation import Segmentation
 from napari_hact.images.grids import Floats, Indices, Mask, pixel_size
 from napari_hact.images.region import Region
@@ -147,8 +147,9 @@ def _lesion(lesion: Floats, region: Region) -> dict[str, float]:
 
 def _patterns(maps: Maps, *, with_tumour: bool) -> dict[str, float]:
     """Lengths are along each piece of tissue, and benign stretches between foci do not count."""
-    if (patterns := maps.tile_patterns) is None or maps.tiles is None or not with_tumour:
+    if maps.patterns is None or maps.tiles is None or not with_tumour:
         return {}
+    patterns = likeliest_patterns(maps.patterns)
     counts = np.bincount(patterns, minlength=len(PATTERNS))[1:]
     found = {"tumour_share": counts.sum() / len(patterns)}
     if counts.any():

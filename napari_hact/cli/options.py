@@ -15,6 +15,7 @@ from rich import progress as bars
 from rich.console import Console
 from typer import Option
 
+from napari_hact.runtime.bundled import BUNDLED_MODELS
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, time_left
 from napari_hact.training.options import TASKS
@@ -30,7 +31,7 @@ Mpp = Annotated[
     float | None,
     typer.Option(help="Micrometres per pixel (40x: 0.25, 20x: 0.5). Overrides the file's value."),
 ]
-ModelName = Annotated[str, typer.Option(help="breast-hact, breast-ms-rgcn or a model's folder.")]
+ModelName = Annotated[str, typer.Option(help=f"{', '.join(BUNDLED_MODELS)} or a model's folder.")]
 RoiFile = Annotated[Path | None, typer.Option(help="Outlines: GeoJSON, or Aperio or ASAP XML.")]
 SceneNumber = Annotated[
     int | None, typer.Option(help="Just this scene of a file that holds several, from 1.", min=1)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
 
-from napari_hact.analysis.maps import Maps
+from napari_hact.analysis.maps import Maps, likeliest_patterns
 from napari_hact.analysis.measurements import SUSPECTED
 from napari_hact.entities.clear import CLEAR_MPP, find_clear
 from napari_hact.entities.segmentation import Types
@@ -67,6 +67,9 @@ TYPE_COLOURS = {
     **dict.fromkeys(("dead", "miscellaneous", "neutrophil"), "#990000"),
     "unknown": NO_CLASS,
 }
+# Benign tissue is left clear, as a colour would read as an assurance.
+PATTERN_COLOURS = {"Pattern 3": "#ffff33", "Pattern 4": _ORANGE, "Pattern 5": _NAVY}
+PATTERN_OPACITY = 0.45
 _SMOOTH_MPP, _SMOOTH_SIDE = 2.0, 1500
 _MARKED_NUCLEI = 0.3
 _FAINTEST_NUCLEUS = 0.45
@@ -144,6 +147,19 @@ def lesion_colours(maps: Maps) -> RGBA:
     within = cv2.erode(suspected, np.ones((5, 5), np.uint8), borderValue=(0,))
     pixels[suspected > within] = *ImageColor.getrgb(LESION_LINE), 255
     return pixels
+
+
+def pattern_colours(maps: Maps) -> RGBA:
+    """Each place's Gleason pattern, with smooth borders, on the stained tissue."""
+    assert maps.tiles is not None
+    assert maps.patterns is not None
+    on_grid = np.pad(maps.patterns, ((1, 0), (0, 0))).astype(np.float32)[maps.tiles.labels]
+    smooth = _smoothed(maps.region, on_grid)
+    is_tile = maps.region.inside(smooth.shape) & (smooth.sum(axis=2) > 0.3)
+    patterns = on_tissue((likeliest_patterns(smooth) * is_tile).astype(np.uint8), maps)
+    alpha = round(255 * PATTERN_OPACITY)
+    colours = [(*ImageColor.getrgb(each), alpha) for each in PATTERN_COLOURS.values()]
+    return np.array([(0, 0, 0, 0), *colours], np.uint8)[patterns]
 
 
 def on_tissue(heat: Heat, maps: Maps) -> Heat:

@@ -7,7 +7,6 @@ import shutil
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from prostate_networks import TASK, write_model
 from prostate_patches import TILE_UM, ZURICH, training_crops
 from prostate_trials import BIOPSY, CORE, OTHER_ORGAN, PANDA, RESTAINED, Record, biopsy, records
 
-from napari_hact.analysis.maps import NO_MAPS, Maps
+from napari_hact.analysis.maps import Maps, likeliest_patterns
 from napari_hact.analysis.result import Analysis
 from napari_hact.images.grids import resize_nearest
 from napari_hact.models.classifier import Prediction
@@ -157,7 +156,7 @@ def print_patterns(tried: Sequence[Tried]) -> None:
     for kind in MOSAICS:
         for grade in GRADE_OF_PATTERN:
             own = [e.prediction.patterns for e in tried if (e.kind, e.grade) == (kind, grade)]
-            called = replace(NO_MAPS, patterns=np.vstack(own)).tile_patterns
+            called = likeliest_patterns(np.vstack(own))
             print(kind, len(own), (np.bincount(called, minlength=4) / len(called)).round(2))
 
 

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from itertools import combinations
 
 from napari_hact.runtime.errors import InputError
-from napari_hact.spec.task import MAX_CLASSES, Task
+from napari_hact.spec.task import MAX_CLASSES, Group, Task
 from napari_hact.training.datasets.cases import Case, Dataset, listed
 from napari_hact.training.datasets.presets import PRESETS
 from napari_hact.training.monitor import Note
@@ -110,7 +110,14 @@ def _preset(name: str, labels: Mapping[str, str], note: Note) -> Task:
         raise InputError(f"There is no task '{name}'. Choose one of {', '.join(PRESETS)}.")
     task = PRESETS[name]
     present = {class_lookup(task).get(key) for key in labels}
-    groups = {name: each for name, each in task.groups.items() if present >= {*each.classes}}
+    kept = {
+        name: tuple(c for c in each.classes if c in present) for name, each in task.groups.items()
+    }
+    groups = {
+        name: Group(title=task.groups[name].title, classes=own)
+        for name, own in kept.items()
+        if own[1:]
+    }
     present -= task.groups.keys() - groups.keys()
     absent = [each for each in task.classes if each not in present]
     if not absent or task.questions or None in present or len(present) < 2:

@@ -25,6 +25,7 @@ from napari_hact.review.colouring import (
     lesion_colours,
     nuclear_heat,
     on_tissue,
+    pattern_colours,
     type_colours,
 )
 from napari_hact.viewer.state.placement import grid_to_image, micrometres_to_image, transformed
@@ -74,11 +75,13 @@ MULTISCALE_GRAPH = Toggle(
     "Multi-scale graph", "Alt+0", "MS-RGCN's tile under the pointer, and its neighbours."
 )
 LESION = Toggle("Lesion map", "Alt+M", "Where the model suspects carcinoma.")
+PATTERNS = Toggle("Pattern map", "Alt+G", "The Gleason pattern that the model sees in each place.")
 
 # From the bottom layer to the top one.
 TOGGLES = (
     NORMALISED,
     EVIDENCE,
+    PATTERNS,
     ATTENTION,
     LESION,
     SUPERPIXELS,
@@ -186,6 +189,12 @@ def lesion(maps: Maps) -> list[Drawing]:
         return []
     style: dict[str, Any] = {"rgb": True, "interpolation2d": "linear"}
     return [_raster(LESION, "image", lesion_colours(maps), maps.region, **style)]
+
+
+def patterns(maps: Maps) -> list[Drawing]:
+    if maps.patterns is None:
+        return []
+    return [_raster(PATTERNS, "image", pattern_colours(maps), maps.region, rgb=True)]
 
 
 def attention(maps: Maps) -> list[Drawing]:

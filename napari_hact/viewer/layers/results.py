@@ -28,7 +28,13 @@ from napari_hact.viewer.layers.overlays import Overlays, Subject
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.worker import FILES, Runner, single_shot
 
-_HEATMAPS = drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.ATTENTION, drawing.LESION
+_HEATMAPS = (
+    drawing.EVIDENCE,
+    drawing.NUCLEAR_EVIDENCE,
+    drawing.ATTENTION,
+    drawing.LESION,
+    drawing.PATTERNS,
+)
 
 
 class _Part(NamedTuple):
@@ -196,13 +202,17 @@ def _parts(
             for name in result.shown_unasked(opinion, now)[:1]:
                 yield _Part(now, name, drawing.evidence(now, name), {}, is_last=False)
             drawings += drawing.graphs(now)
+        is_named = bool(opinion.says.classes)
+        if now.patterns is not before.patterns:
+            drawn_now = [replace(each, is_always_shown=is_named) for each in drawing.patterns(now)]
+            yield _Part(now, None, drawn_now, {}, is_last=False)
         # Superpixels tell where the glass is, whichever opinion brings them.
         has_new_superpixels = now.superpixels is not before.superpixels
         if has_new_superpixels or now.lesion is not before.lesion:
             drawings += drawing.lesion(now)
         if has_new_superpixels or now.tiles is not before.tiles:
-            # A streamed biopsy has no other heatmap.
-            is_shown = now.nuclei is None and bool(opinion.says.classes)
+            # A streamed biopsy may have no other heatmap.
+            is_shown = now.nuclei is None and now.patterns is None and is_named
             drawings += [replace(each, is_always_shown=is_shown) for each in drawing.attention(now)]
         if now.tiles is not before.tiles:
             drawings += drawing.multiscale_graph(now)

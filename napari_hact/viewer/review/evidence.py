@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSlider, QToolButton,
 from napari_hact.analysis.maps import PLACE_UM, PLACES
 from napari_hact.images.grids import RGB, Floats, resize
 from napari_hact.review.result import Opinion
-from napari_hact.viewer.layers.drawing import TOGGLES, Toggle
+from napari_hact.viewer.layers.drawing import EVIDENCE, PATTERNS, TOGGLES, Toggle
 from napari_hact.viewer.layers.overlays import Overlays
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.placement import zoom_to_place
@@ -31,7 +31,7 @@ class TogglePanel(QWidget):
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(2)
         # In the order of the number keys, where 0 is last.
-        ordered = sorted(TOGGLES, key=lambda toggle: "1234567890M".index(toggle.key[-1]))
+        ordered = sorted(TOGGLES, key=lambda toggle: "1234567890MG".index(toggle.key[-1]))
         for toggle in ordered:
             box = self.boxes[toggle] = QCheckBox(toggle.label or toggle.name)
             box.setToolTip(f"{toggle.tip} ({toggle.key})")
@@ -42,11 +42,13 @@ class TogglePanel(QWidget):
         self.opacity.setRange(10, 150)
         self.opacity.setValue(100)
         self.opacity.valueChanged.connect(lambda percent: overlays.set_opacity(percent / 100))
-        for index, box in enumerate(self.boxes.values()):
-            grid.addWidget(box, *divmod(index, 3))
+        # No model has both, so the pattern map takes the place of the evidence.
+        cells = [toggle for toggle in ordered if toggle is not PATTERNS]
+        for toggle, box in self.boxes.items():
+            grid.addWidget(box, *divmod(cells.index(EVIDENCE if toggle is PATTERNS else toggle), 3))
         self.opacity.setMinimumWidth(40)
         opacity = row(QLabel("Opacity"), self.opacity, stretch=1)
-        grid.addWidget(opacity, *divmod(len(self.boxes), 3))
+        grid.addWidget(opacity, *divmod(len(cells), 3))
         overlays.changed.connect(self._refresh)
         self._refresh()
 
@@ -55,6 +57,8 @@ class TogglePanel(QWidget):
             box.setEnabled(self._overlays.offers(toggle))
             with QSignalBlocker(box):
                 box.setChecked(self._overlays.is_shown(toggle))
+        self.boxes[PATTERNS].setVisible(has_patterns := self._overlays.offers(PATTERNS))
+        self.boxes[EVIDENCE].setVisible(not has_patterns)
 
 
 class EvidencePanel(QWidget):

@@ -6,8 +6,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_hact.analysis.measurements import MEASURES, SIZE_BINS_UM2, size_histogram
-from napari_hact.review.colouring import TISSUE_COLOURS, TYPE_COLOURS
+from napari_hact.review.colouring import PATTERN_COLOURS, TISSUE_COLOURS, TYPE_COLOURS
 from napari_hact.review.result import Result
+from napari_hact.spec.architectures import PATTERNS
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES, TISSUE_CLASSES
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.text import show_text, text_label
@@ -36,15 +37,19 @@ class MeasurementPanel(QWidget):
         self._parts: dict[QWidget, str] = {}
         """Each is shown only if the result has this measure."""
         size = self._line("Area", "area_mm2", " Longest diameter", "longest_diameter_mm")
-        tables = row(self._tissue_table(), QWidget(), self._nuclei_table(), stretch=1)
+        tables = row(
+            self._tissue_table(), self._pattern_table(), QWidget(), self._nuclei_table(), stretch=2
+        )
         lines = [
             self._line(MEASURES[name].title, name)
             for name in ("epithelial_cell_share", "lymphocytes_per_mm2_stroma")
         ]
         lesion = self._line("Suspected lesion", "lesion_mm2", " Extent", "lesion_extent_mm")
+        tumour = self._line("Suspected tumour", "tumour_share", " of the tissue")
+        length = self._line("Its length", "tumour_length_mm", " of", "tissue_length_mm")
         sizes = self._line("Median epithelial nucleus", "epithelial_area_median_um2")
         self._parts[self.histogram] = "epithelial_area_median_um2"
-        head = row(column(self.note, size, lesion, spacing=1), ruler)
+        head = row(column(self.note, size, lesion, tumour, length, spacing=1), ruler)
         fill(self, head, tables, row(column(*lines, sizes, spacing=1), self.histogram), spacing=1)
         self._state.changed.connect(self._show)
         self._results.changed.connect(self._show)
@@ -64,6 +69,13 @@ class MeasurementPanel(QWidget):
             for name, title in TISSUE_CLASSES.items()
         }
         return self._table(("Tissue", "Share"), rows)
+
+    def _pattern_table(self) -> QWidget:
+        rows = {
+            colour_key({title: PATTERN_COLOURS[title]}): (f"pattern_{name}_share",)
+            for name, title in list(PATTERNS.items())[1:]
+        }
+        return self._table(("Tumour", "Share"), rows)
 
     def _nuclei_table(self) -> QWidget:
         rows = {

@@ -97,7 +97,12 @@ class ModelChoice(QWidget):
         if not name:
             if folder := QFileDialog.getExistingDirectory(self, "A model's folder"):
                 self.choose_folder(folder)
-        elif name != self.name:
+        else:
+            self.choose(name)
+
+    def choose(self, name: str) -> None:
+        """One of those that are listed."""
+        if name != self.name:
             self.name = name
             self._describe()
             self.changed.emit()

@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_hact.analysis.measurements import SUSPECTED
-from napari_hact.review.colouring import LESION_HEAT, TISSUE_COLOURS, type_colours
+from napari_hact.review.colouring import LESION_HEAT, PATTERN_COLOURS, TISSUE_COLOURS, type_colours
 from napari_hact.spec.preprocessing import TISSUE_CLASSES
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.layers.overlays import Overlays
@@ -32,7 +32,9 @@ class OverlayKey(QWidget):
         ramp = heat_ramp("From no suspicion of carcinoma to the strongest.", LESION_HEAT)
         self.lesion = row(ramp, text_label(text=_LESION), stretch=1)
         self.attention = text_label(text=_ATTENTION)
-        fill(self, self.types, self.classes, self.lesion, self.attention, self.scales, spacing=1)
+        self.patterns = QLabel(f"{colour_key(PATTERN_COLOURS)} &nbsp;Benign is clear.")
+        lines = self.types, self.classes, self.patterns, self.lesion, self.attention, self.scales
+        fill(self, *lines, spacing=1)
         overlays.changed.connect(self._show)
         self._show()
 
@@ -50,6 +52,7 @@ class OverlayKey(QWidget):
         has_classes = maps and maps.tissue_classes and shown.intersection(_BY_CLASS)
         key = {title: TISSUE_COLOURS[name] for name, title in TISSUE_CLASSES.items()}
         show_text(self.classes, colour_key(key) if has_classes else "")
+        self.patterns.setVisible(drawing.PATTERNS in shown)
         self.lesion.setVisible(drawing.LESION in shown)
         self.attention.setVisible(drawing.ATTENTION in shown)
         self.scales.setVisible(drawing.MULTISCALE_GRAPH in shown)
