@@ -157,7 +157,7 @@ def test_geojson_has_qupaths_fields_in_slide_pixels(review, picture, tmp_path):
     assert stale["properties"] == {
         "objectType": "annotation",
         "name": "2",
-        "metadata": {"Status": "stale"},
+        "metadata": {"Case diagnosis": "<script>x</script>", "Status": "stale"},
         "measurements": {},
     }
     assert shape(whole["geometry"]).bounds == (0, 0, 946, 802)
@@ -251,7 +251,7 @@ def test_an_old_answer_rules_nothing_out_unless_it_is_ok(kind, among):
     assert Answer(**old, **FACTS).among == among
 
 
-def test_a_working_copy_in_format_1_goes_on_in_format_3(home):
+def test_a_working_copy_in_format_1_goes_on_in_format_4(home):
     (home / "reviews").mkdir(parents=True)
     path = shutil.copyfile(STORED / "review-1.hact", home / "reviews/abc.hact")
     copy = (copies := WorkingCopies()).find("abc")
@@ -260,7 +260,7 @@ def test_a_working_copy_in_format_1_goes_on_in_format_3(home):
     copies.keep("abc", copy)
     copies.write()
     with zipfile.ZipFile(path) as archive:
-        assert json.loads(archive.read("review.json"))["format_version"] == 3
+        assert json.loads(archive.read("review.json"))["format_version"] == 4
     assert WorkingCopies().find("abc") == copy
 
 

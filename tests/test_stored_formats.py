@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
@@ -70,6 +71,23 @@ def test_a_review_in_format_3():
     np.testing.assert_allclose(maps.lesion, [[0.9, 0.6, 0.1], [0.4, 0, 0]])
     assert region.result.measurements == measure(maps, first.tissue_mm2, with_lesion=True)
     assert region.result.measurements["lesion_mm2"] == 0.005
+
+
+def test_a_review_in_format_4():
+    review = read_review(STORED / "review-4.hact")
+    (region,), blinded = review.regions, review.as_blinded()
+    assert (review.exposure, review.folder_mpp, review.scheme.name) == ("shown", 0.5, "breast-hact")
+    assert review.commitment.at.isoformat() == "2027-01-04T09:30:00+01:00"
+    assert (review.case_reading.title, blinded.case_reading.title) == ("Normal", "Épiderme")
+    assert blinded.reading(blinded.regions[0])[:2] == ("Épiderme", "Benign")
+    assert len(region.result.maps().nuclei) == region.result.opinions[0].n_nuclei
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_an_earlier_reviews_answers_count_as_seen(version):
+    review = read_review(STORED / f"review-{version}.hact").as_read(is_blinded=True)
+    review = review.model_copy(update={"diagnosis": "Skin"}).committed(datetime.now(UTC))
+    assert (review.format_version, review.commitment.was_blinded) == (4, False)
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -17,7 +17,7 @@ from napari_hact.exchange.review_tables import (
     nucleus_rows,
 )
 from napari_hact.images.outlines import Plane
-from napari_hact.review.colouring import NO_CLASS, colour_of, label_colours, type_colours
+from napari_hact.review.colouring import colour_of, type_colours
 from napari_hact.review.result import Result
 from napari_hact.review.review import Review, Roi
 from napari_hact.review.scan import Scan, Window
@@ -62,10 +62,12 @@ def scan_features(scan: Scan) -> Iterator[Feature]:
 
 
 def _review_features(review: Review) -> Iterator[Feature]:
-    for roi in review.regions:
+    blinded, case = review.as_blinded(), review.case_reading.name
+    for roi, then in zip(review.regions, blinded.regions, strict=True):
         result = review.fresh_result(roi)
         if (outline := review.area_of(roi)).area > 0:
-            yield _annotation(review, roi, outline)
+            notes = {"Case diagnosis": case, "Blinded diagnosis": blinded.reading(then).name}
+            yield _annotation(review, roi, outline, notes)
         if result:
             yield from _nuclei(roi, result)
     if scan := review.fresh_scan:
@@ -74,9 +76,10 @@ def _review_features(review: Review) -> Iterator[Feature]:
         )
 
 
-def _annotation(review: Review, roi: Roi, outline: BaseGeometry) -> Feature:
-    diagnosis, model = review.diagnosed(roi)
-    notes = {"Status": review.status(roi), "Diagnosis": diagnosis, "Comment": roi.comment}
+def _annotation(review: Review, roi: Roi, outline: BaseGeometry, more: dict[str, str]) -> Feature:
+    reading = review.reading(roi)
+    notes = {"Diagnosis": reading.name, "Comment": roi.comment, **more}
+    notes |= {"Agreement": reading.verdict or "", "Status": review.status(roi)}
     named, measurements = None, {}
     if result := review.fresh_result(roi):
         first = result.opinions[0]
@@ -88,8 +91,8 @@ def _annotation(review: Review, roi: Roi, outline: BaseGeometry) -> Feature:
         if result.second:
             measurements |= _probabilities(result.second, "Second opinion p")
         measurements |= measurement_cells(result.measurements)
-    if diagnosis.strip():
-        named = " ".join(diagnosis.split()), label_colours(model)[diagnosis] if model else NO_CLASS
+    if reading.name.strip():
+        named = " ".join(reading.name.split()), reading.colour
     metadata = {name: text for name, text in notes.items() if text}
     feature = _feature(
         "annotation", outline, named, measurements, name=roi.title, metadata=metadata

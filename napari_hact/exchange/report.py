@@ -23,14 +23,19 @@ from napari_hact.exchange.figures import (
 from napari_hact.images.grids import RGB
 from napari_hact.models.evidence import EXPLAINER_NAMES
 from napari_hact.review import colouring
+from napari_hact.review.diagnoses import UNLIKE, Reading
 from napari_hact.review.packing import as_jpeg
 from napari_hact.review.result import Result
 from napari_hact.review.review import Review, Roi
 from napari_hact.review.scan import Scan
 from napari_hact.review.wording import (
+    blinding_in_words,
     decisive_nuclei_in_words,
     not_ruled_out,
+    reasons,
+    scope_of,
     second_opinion_in_words,
+    verdict_in_words,
 )
 from napari_hact.runtime.files import replacing
 from napari_hact.spec.answer import percent
@@ -40,7 +45,7 @@ _FIGURE_SIDE = 800
 _MOST_HEATMAPS = 3
 
 
-def write_report(review: Review, path: Path) -> None:
+def rendered(template: str, **values: object) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -49,36 +54,52 @@ def write_report(review: Review, path: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": percent, "data_url": _data_url, "not_ruled_out": not_ruled_out}
-    scan = review.fresh_scan
+    templates.filters |= {"reasons": reasons, "scope": scope_of, "verdict": verdict_in_words}
+    return templates.get_template(template).render(today=date.today(), **values)
+
+
+def write_page(page: str, path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def write_report(review: Review, path: Path) -> None:
+    scan, blinded = review.fresh_scan, review.as_blinded()
     results = filter(None, map(review.fresh_result, review.regions))
     models = [each.model for result in results for each in result.opinions]
     models += [scan.model] if scan else []
-    page = templates.get_template("report.html.jinja").render(
+    page = rendered(
+        "report.html.jinja",
         review=review,
-        today=date.today(),
-        regions=[_section(review, roi) for roi in review.regions],
+        case=review.case_reading,
+        blinding=blinding_in_words(review),
+        unlike=UNLIKE,
+        regions=[
+            _section(review, roi, blinded.reading(then))
+            for roi, then in zip(review.regions, blinded.regions, strict=True)
+        ],
         scan=scan and _scan(review, scan),
         models={each.card_sha256: each for each in models}.values(),
         tissue_opacity=TISSUE_OPACITY,
         size_bins=SIZE_BINS_UM2,
         heat=[f"rgba{(*(round(255 * c) for c in each[:3]), each[3])}" for each in colouring.HEAT],
     )
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+    write_page(page, path)
 
 
-def _section(review: Review, roi: Roi) -> dict[str, Any]:
-    result, outline = review.fresh_result(roi), roi.outline
-    diagnosis, model = review.diagnosed(roi)
+def _section(review: Review, roi: Roi, blinded: Reading) -> dict[str, Any]:
+    result, outline, reading = review.fresh_result(roi), roi.outline, review.reading(roi)
+    absent = "Hidden" if review.is_withheld else "Out of date" if roi.result else "Not classified"
     second = result.second if result else None
     return {
         "region": roi,
         "result": result,
-        "diagnosis": (model.titles[diagnosis] if model else diagnosis) or "None given",
+        "reading": reading,
+        "blinded": blinded,
         "opinions": [each for each in (result.opinions[0], second) if each] if result else [],
         "second": second_opinion_in_words(result.opinions[0], second) if result and second else "",
-        "wording": review.wording(roi) or "Not classified",
-        "colour": review.colour(roi),
+        "wording": reading.answered or absent,
+        "colour": reading.colour,
         "path": _svg_path(outline),
         "corner": outline.bounds[:2] if outline else None,
         "figures": _figures(result) if result else None,

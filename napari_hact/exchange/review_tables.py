@@ -16,6 +16,7 @@ from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.entities.segmentation import TYPE_COLUMNS
 from napari_hact.exchange.files import write_table
 from napari_hact.images.grids import Floats, pixel_size
+from napari_hact.review.diagnoses import Reading
 from napari_hact.review.review import Review
 from napari_hact.spec.answer import Answer, ModelNote
 
@@ -23,6 +24,8 @@ Row = dict[str, Any]
 
 _LAST = "n_nuclei", "tissue_mm2", "model", "message"
 _SECOND = "second_model", "second_status", "second_prediction", "second_among"
+_READING = "diagnosis_class", "agreement", "blinded_diagnosis", "blinded_agreement"
+_CASE = "case_diagnosis", "case_headline", *(f"case_{name}" for name in _READING), "committed"
 
 
 def among_cell(among: Sequence[str]) -> str:
@@ -56,10 +59,14 @@ def row_in_words(model: ModelNote, row: Row) -> str:
 
 
 def region_rows(review: Review) -> Iterator[Row]:
-    for roi in review.regions:
-        row: Row = {"image": review.slide.name, "region": roi.title}
-        row |= {"status": review.status(roi)}
-        row |= {"diagnosis": review.diagnosed(roi)[0], "comment": roi.comment}
+    """A case that has a diagnosis or a scan, but no region, gets a row all the same."""
+    blinded = review.as_blinded()
+    case = {"image": review.slide.name} | _case_cells(review, blinded)
+    if not review.regions and (case["case_diagnosis"] or case["case_headline"]):
+        yield case
+    for roi, then in zip(review.regions, blinded.regions, strict=True):
+        row = case | {"region": roi.title, "status": review.status(roi), "comment": roi.comment}
+        row |= _reading_cells(review.reading(roi), blinded.reading(then))
         if result := review.fresh_result(roi):
             first, *others = result.opinions
             row |= answer_cells(first) | {"model": first.model.name, "headline": first.wording}
@@ -70,11 +77,24 @@ def region_rows(review: Review) -> Iterator[Row]:
         yield row
 
 
+def _reading_cells(now: Reading, blinded: Reading) -> Row:
+    cells = now.label, now.verdict, blinded.name, blinded.verdict
+    return {"diagnosis": now.name} | dict(zip(_READING, cells, strict=True))
+
+
+def _case_cells(review: Review, blinded: Review) -> Row:
+    reading = review.case_reading
+    cells = _reading_cells(reading, blinded.case_reading) | {"headline": reading.answered}
+    committed = review.commitment and review.commitment.at.isoformat(timespec="seconds")
+    return {f"case_{name}": cell for name, cell in cells.items()} | {"committed": committed}
+
+
 def write_region_table(path: Path, rows: Sequence[Row], first: Sequence[str] = ()) -> None:
     """Regions may have been classified by models with different classes."""
     classes = dict.fromkeys(name for row in rows for name in row if name.startswith("p_"))
     leading = "image", *first, "region", "diagnosis", "comment", "status", "prediction", "among"
-    write_table(path, [*leading, *classes, *_LAST, *_SECOND, "headline", *MEASURES], rows)
+    later = *_LAST, *_SECOND, *_READING, *_CASE, "headline", *MEASURES
+    write_table(path, [*leading, *classes, *later], rows)
 
 
 def write_regions(review: Review, path: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 import time
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -114,6 +115,14 @@ class WorkingCopies:
         except InputError as error:
             where = f"Earlier work could not be restored, and is in {_set_aside(path)}."
             raise InputError(f"{where} {error}") from error
+
+    def amend(self, fingerprint: str, change: Callable[[Review], Review]) -> None:
+        """Change a kept review, in the thread that writes. One that is kept meanwhile wins."""
+        waiting = self._unwritten.get(fingerprint)
+        if (copy := self.find(fingerprint)) and (review := change(copy.review)) != copy.review:
+            with self._changing:
+                if self._unwritten.get(fingerprint) is waiting:
+                    self._unwritten[fingerprint] = copy._replace(review=review, is_saved=False)
 
     def slide_paths(self, name: str) -> list[Path]:
         """Where slides of this name were when they were last worked on."""

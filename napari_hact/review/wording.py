@@ -1,11 +1,15 @@
 """Saying in plain words what lies behind a headline."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from napari_hact.images.grids import Floats
+from napari_hact.review.diagnoses import UNLIKE, Reading
 from napari_hact.review.result import Opinion
+from napari_hact.review.review import Review
+from napari_hact.spec.answer import Answer, ModelNote
 
 _DECISIVE_SHARE = 0.1
 _FEWEST = 5
@@ -18,6 +22,34 @@ _WORDS = {
     "roughness": ("more irregular", "smoother in outline", ""),
     "dissimilarity": ("more even in chromatin", "coarser in chromatin", ""),
 }
+
+
+def scope_of(model: ModelNote) -> str:
+    """What the model knows and cannot call, which opens its limits."""
+    return re.split(r"(?<=\.) (?=[A-Z])", model.limits)[0]
+
+
+def reasons(answer: Answer, model: ModelNote) -> str:
+    """An answer's message without the model's scope, for pages that give that once."""
+    return answer.message.replace(f" {scope_of(model)}", "").removeprefix(scope_of(model))
+
+
+def verdict_in_words(reading: Reading) -> str:
+    """What introduces the model's answer under a diagnosis."""
+    words = {"agrees": "Model agrees", "disagrees": f"{UNLIKE} Model disagrees"}
+    return words.get(reading.verdict or "", "Model")
+
+
+def blinding_in_words(review: Review) -> str:
+    """Empty for a case that was read in the open."""
+    if not (commitment := review.commitment):
+        return "Blinded: the model is hidden until the diagnosis is committed." * review.is_withheld
+    when = f"{commitment.at:%Y-%m-%d %H:%M}"
+    if not commitment.was_blinded:
+        return f"Committed on {when}, but not blinded: the model had been shown before."
+    then, now = review.as_blinded().case_reading, review.case_reading
+    change = f" It was then “{then.title}”, and has been changed since." * (then.name != now.name)
+    return f"Read blinded, and committed on {when}.{change}"
 
 
 def not_ruled_out(opinion: Opinion) -> str:

@@ -64,7 +64,7 @@ def test_every_shortcut_works_when_it_is_pressed(
     for key, name in (("Alt+N", "b"), ("Alt+B", "a"), ("Alt+D", "b")):
         press(key)
         wait_for(name)
-    assert dock.worklist.counts.text() == "1 of 2 cases are done."
+    assert dock.worklist.counts.text() == "1 of 2 done"
     press("Alt+T")
     assert dock.worklist.summary.isVisible()
     dock.worklist.summary.close()

@@ -2,12 +2,12 @@
 
 import pytest
 from made_answers import answering
+from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QProgressBar
 
 from napari_hact.exchange.review_tables import region_rows
 from napari_hact.review.colouring import NO_CLASS, NOT_JUDGED, label_colours
 from napari_hact.viewer.layers import drawing
-from napari_hact.viewer.review.worklist import SummaryDialog
 
 pytestmark = pytest.mark.slow
 
@@ -27,8 +27,9 @@ def answer(dock, image, draw, classify, settle):
     return give
 
 
-def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbot, tmp_path):
+def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbot):
     colours, tags = label_colours(dock.answer.opinion.model), dock.session.outlines.tags
+    tabs = {dock.pages.tabs.mapTo(dock, QPoint()).y()}
     for kind, title, percent, colour, evidence in [
         ("sure", "Invasive carcinoma", "93%", colours["Invasive"], "Invasive"),
         ("leaning", "Leans to Invasive carcinoma", "", colours["Invasive"], "Invasive"),
@@ -47,8 +48,42 @@ def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbo
         assert colour in tags.shown[0].styleSheet()
         assert dock.session.results.evidence_for == evidence
         assert viewer.layers["Evidence"].visible == bool(evidence)
-        summary = SummaryDialog(dock, list(region_rows(dock.session.state.review)), tmp_path)
-        assert summary.table.item(0, 4).text() == line
+        assert next(region_rows(dock.session.state.review))["headline"] == line
+        tabs.add(dock.pages.tabs.mapTo(dock, QPoint()).y())
+    assert len(tabs) == 1
+
+
+def test_a_diagnosis_leads_and_a_disagreement_is_marked(dock, answer, qtbot):
+    colours, tags = label_colours(dock.answer.opinion.model), dock.session.outlines.tags
+
+    def shown():
+        qtbot.wait(100)
+        texts = tags.shown[0], dock.regions.list.item(0), dock.answer.diagnosis, dock.answer.verdict
+        return [each.text() for each in texts]
+
+    answer("no carcinoma")
+    dock.diagnosis.label.setEditText("DCIS")
+    assert shown() == [
+        "1  DCIS\n≠ model: No carcinoma seen",
+        "1: DCIS ≠ model: No carcinoma seen",
+        "DCIS",
+        "≠ Model disagrees:",
+    ]
+    assert colours["InSitu"] in tags.shown[0].styleSheet()
+    assert dock.case.label.lineEdit().placeholderText() == "DCIS, from its regions"
+    answer("carcinoma")
+    assert shown()[::3] == ["1  DCIS", "Model agrees:"]
+
+    words = "Phyllodes tumour with usual ductal hyperplasia and columnar cell change, as before"
+    dock.diagnosis.label.setEditText(words)
+    assert shown()[::3] == [f"1  {words}", "Model:"]
+    listed, counts_as = dock.regions.list, dock.diagnosis.counts_as
+    row = listed.visualItemRect(listed.item(0))
+    assert row.height() > 2 * listed.fontMetrics().height()
+    assert listed.viewport().rect().contains(row)
+    counts_as.setCurrentIndex(index := counts_as.findData("Benign"))
+    counts_as.activated.emit(index)
+    assert shown()[3] == "≠ Model disagrees:"
 
 
 def test_a_long_tag_is_never_cut_short(viewer, dock, answer, qtbot):

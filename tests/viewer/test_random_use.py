@@ -133,6 +133,9 @@ def test_a_random_sequence_of_actions(
         lambda: pick(dock.concepts.measures): 1,
         lambda: pick(dock.picker.images): 1,
         lambda: pick(dock.diagnosis.label): 1,
+        lambda: pick(dock.case.label): 1,
+        dock.blinded.click: 0.7,
+        dock.commit.button.click: 0.5,
         lambda: dock.pages.tabs.setCurrentIndex(rng.randrange(dock.pages.tabs.count())): 1,
         lambda: dock.toggles.opacity.setValue(rng.randrange(150)): 1,
         lambda: pipeline.run(rng.choice(list(Stage))): 0.7,
@@ -144,6 +147,7 @@ def test_a_random_sequence_of_actions(
             settle(dock, pipeline, dock.scan)
 
     dock.picker.images.setCurrentIndex(0)
+    state.set_blinded(False)
     dock.outline.choose_whole()
     settle(dock, pipeline, dock.scan)
     count = classify().n_nuclei

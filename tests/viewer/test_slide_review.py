@@ -281,9 +281,13 @@ def test_a_worklist_remembers_what_is_done(viewer, dock, tiles, qtbot, answers, 
     assert dock.diagnosis.label.currentText() == ""
     dock.open(folder)
     qtbot.waitUntil(lambda: not worklist.lister.busy and not worklist.opener.busy)
-    assert lines(worklist.list) == ["✓ a.png: done", "○ b.png: unreadable", "○ c.png: not started"]
+    assert lines(worklist.list) == [
+        "✓ a.png: =Benign",
+        "○ b.png: unreadable",
+        "○ c.png: not started",
+    ]
     worklist.buttons["Done"].click()
-    assert worklist.counts.text() == "2 of 3 cases are done."
+    qtbot.waitUntil(lambda: worklist.counts.text() == "2 of 3 done")
     answers.append(tmp_path / "summary.csv")
     worklist.summary.save.click()
     rows = (tmp_path / "summary.csv").read_text("utf-8").splitlines()

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QLabel
 
 from napari_hact.images.grids import Floats
 from napari_hact.review.colouring import NO_CLASS
+from napari_hact.review.diagnoses import UNLIKE
 from napari_hact.review.review import Review, Roi
 from napari_hact.viewer.layers.tags import TAG_STYLE, Tags
 from napari_hact.viewer.state.placement import screen_pixel, transformed
@@ -26,10 +27,12 @@ _SCREEN_PIXELS, _CHOSEN_SCREEN_PIXELS = 2.0, 3.5
 _MIN_WIDTH_FOR_CLASS = 90
 _MIN_WRAP_WIDTH = 130
 _MAX_TAGS = 60
+_DISAGREEMENT = " background: #ffe2a8;"
 
 
 def outline_colour(review: Review, roi: Roi) -> str:
-    return review.colour(roi) if roi.result else UNCLASSIFIED
+    reading = review.reading(roi)
+    return reading.colour if reading.diagnosis or roi.result else UNCLASSIFIED
 
 
 class OutlineStyle:
@@ -63,7 +66,7 @@ class OutlineStyle:
 
 
 class OutlineTags(Tags):
-    """The number and class above each outline."""
+    """Above each outline, its number and its diagnosis, or else the model's answer."""
 
     def __init__(self, viewer: ViewerModel, state: ReviewState) -> None:
         super().__init__(viewer)
@@ -73,8 +76,11 @@ class OutlineTags(Tags):
         taken: list[QRect] = []
         for roi, (top, left), (_, right) in self._in_view(to_screen):
             label, review = self._label(len(taken)), self._state.review
-            wording = review.wording(roi) if right - left > _MIN_WIDTH_FOR_CLASS else ""
+            disagrees = review.reading(roi).verdict == "disagrees"
+            wording = review.wording(roi).replace(f" {UNLIKE} ", f"\n{UNLIKE} ")
+            wording = wording if right - left > _MIN_WIDTH_FOR_CLASS else UNLIKE * disagrees
             style = f"{TAG_STYLE} border-left: 5px solid {outline_colour(review, roi)};"
+            style += _DISAGREEMENT * disagrees
             if style != label.styleSheet():
                 label.setStyleSheet(style)
             label.setText(f"{roi.number}  {wording}".strip())

@@ -1,17 +1,25 @@
 """The Classify button, and the panel that shows the chosen region's answer."""
 
 from functools import partial
+from itertools import chain
+from math import ceil
 from typing import Any
 from uuid import UUID
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QGridLayout, QProgressBar, QWidget
+from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QSizePolicy, QWidget
 
 from napari_hact.analysis.maps import Maps
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, EXPLAINER_NAMES
+from napari_hact.review.diagnoses import Reading
 from napari_hact.review.result import Opinion, Result
 from napari_hact.review.review import Roi
-from napari_hact.review.wording import disagree, not_ruled_out, second_opinion_in_words
+from napari_hact.review.wording import (
+    disagree,
+    not_ruled_out,
+    second_opinion_in_words,
+    verdict_in_words,
+)
 from napari_hact.runtime.errors import InputError, TooLargeError
 from napari_hact.spec.answer import Headline, percent
 from napari_hact.viewer.layers.outlines import user_shapes_layers
@@ -29,6 +37,9 @@ from napari_hact.viewer.worker import Runner, single_shot
 _KEY, _KEYPAD_KEY = "Ctrl+Return", "Ctrl+Enter"
 _HEADLINE = "font-size: 18px; font-weight: bold;"
 _DOUBTFUL_HEADLINE = f"{_HEADLINE} color: {AMBER};"
+_WARNING = f"color: {AMBER}; font-weight: bold;"
+_BAR = "QProgressBar { border: none; background: #30808080; }"
+_SHORT_TITLE = 20
 _OWN_LABELS = {"nuclei": "your own nuclei", "regions": "your own superpixels"}
 _STALE = "The outline, your corrections or the pixel size changed. Press Classify."
 
@@ -80,14 +91,10 @@ class ClassifyPanel(QWidget):
 
     def _rois_to_classify(self) -> list[Roi]:
         """List the regions that lack this model's current result, or else just the chosen one."""
-        current, note = self._state.current, self._model.note
-        due = [
-            roi
-            for roi in self._state.rois
-            if (result := self._state.review.fresh_result(roi)) is None
-            or result.opinions[0].model.differs_from(note)
-        ]
-        return sorted(due, key=lambda each: each is not current) or ([current] if current else [])
+        if (current := self._state.current) is None:
+            return []
+        due = self._state.whole_review.unanswered(self._model.note)
+        return sorted(due, key=lambda each: each.id != current.id) or [current]
 
     def _on_result(self, outcome: tuple[Roi, Result | InputError, Maps]) -> None:
         roi, result, maps = outcome
@@ -98,11 +105,10 @@ class ClassifyPanel(QWidget):
                 self._too_large = roi
                 self.scan_offer.show()
             return
-        if roi.id == self._unlisted:
+        if roi.id == self._unlisted or self._state.review.roi(roi.id):
             self._unlisted = None
-            self._state.update(self._state.review.with_restored([roi]))
-        self._session.results.offer(result, maps)
-        self._state.edit_roi(roi.id, result=result)
+            self._session.results.offer(result, maps)
+            self._state.update(self._state.review.with_result(roi, result))
 
     def _ask_scan(self) -> None:
         if roi := self._too_large:
@@ -127,20 +133,23 @@ class ClassifyPanel(QWidget):
 
 
 class AnswerPanel(QWidget):
-    """The chosen region's class, how sure the model is, and the second opinion."""
+    """The chosen region's diagnosis, the model's class and how sure it is, and a second opinion."""
 
     def __init__(self, session: Session, model: ModelChoice) -> None:
         super().__init__()
         self._state, self._model = session.state, model
         self.opinion: Opinion | None = None
         """The opinion that is displayed, which is never a stale one."""
+        self.diagnosis, self.verdict = text_label(_HEADLINE), text_label(wraps=False)
         self.headline, self.percent = text_label(_HEADLINE), text_label(_HEADLINE, wraps=False)
-        self.message, self.second_opinion, self.facts = text_label(), text_label(), text_label()
-        self._bars = QWidget()
-        title = row(self.headline, self.percent)
+        self.message, self.second_opinion = text_label(), text_label()
+        self.facts = text_label()
+        """Counts and timings, which the dock places among its details."""
+        self._bars = _Bars()
+        title = row(self.verdict, self.headline, self.percent, stretch=1)
         self.peak = PeakButton(session)
-        lower = self._bars, self.second_opinion, self.facts
-        fill(self, title, self.message, self.peak, *lower, spacing=2)
+        lower = self._bars, self.second_opinion
+        fill(self, self.diagnosis, title, self.message, self.peak, *lower, spacing=2)
         self._state.changed.connect(self._show)
         model.described.connect(self._show)
         self._show()
@@ -150,55 +159,94 @@ class AnswerPanel(QWidget):
         result = self._state.review.fresh_result(roi) if roi else None
         opinion = result.opinions[0] if result else None
         if opinion is not self.opinion:
-            self._show_bars(opinion)
+            self._bars.show_opinion(opinion)
         self.opinion = opinion
-        headline = opinion.says if opinion else Headline("Out of date", "")
-        self.headline.setText(headline.title)
-        self.headline.setStyleSheet(_HEADLINE if headline.is_firm else _DOUBTFUL_HEADLINE)
-        show_text(self.percent, headline.percent)
+        reading = self._state.review.reading(roi) if roi and roi.result else Reading()
+        self._show_headline(opinion.says if opinion else Headline("Out of date", ""), reading)
         message = f"{not_ruled_out(opinion)} {opinion.message}".strip() if opinion else _STALE
         if opinion and opinion.model.differs_from(self._model.note):
             message = f"From {opinion.model.title}, not the model above. {message}"
-        show_text(self.message, message)
+        show_text(self.message, message if roi and roi.result else "")
         self._show_second_opinion(result)
-        show_text(self.facts, _facts(result) if result and opinion and opinion.prediction else "")
+        self.facts.setText(_facts(result) if result and opinion and opinion.prediction else "")
         self.setVisible(bool(roi and roi.result))
+
+    def _show_headline(self, headline: Headline, reading: Reading) -> None:
+        """Under a diagnosis, the model's answer is small."""
+        show_text(self.diagnosis, reading.title)
+        show_text(self.verdict, f"{verdict_in_words(reading)}:" if reading.diagnosis else "")
+        self.headline.setText(headline.title)
+        show_text(self.percent, headline.percent)
+        if reading.diagnosis:
+            style = _WARNING if reading.verdict == "disagrees" else "font-weight: bold;"
+        else:
+            style = _HEADLINE if headline.is_firm else _DOUBTFUL_HEADLINE
+        for each in (self.verdict, self.headline, self.percent):
+            _restyle(each, style)
 
     def _show_second_opinion(self, result: Result | None) -> None:
         if result is None or result.second is None:
             show_text(self.second_opinion, "")
             return
         first, other = result.opinions[0], result.second
-        style = f"color: {AMBER}; font-weight: bold;" if disagree(first, other) else ""
-        self.second_opinion.setStyleSheet(style)
+        _restyle(self.second_opinion, _WARNING if disagree(first, other) else "")
         view = second_opinion_in_words(first, other)
         show_text(self.second_opinion, f"Second opinion ({other.model.network}): {view}")
 
-    def _show_bars(self, opinion: Opinion | None) -> None:
-        old, self._bars = self._bars, QWidget()
-        self.layout().replaceWidget(old, self._bars)
-        old.hide()
-        old.deleteLater()
-        grid = QGridLayout(self._bars)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setVerticalSpacing(0)
+
+class _Bars(QWidget):
+    """Each class's probability. The rows are kept for the next answer, as making them is slow."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[tuple[QLabel, QProgressBar, QLabel]] = []
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setVerticalSpacing(0)
+        self._grid.setHorizontalSpacing(2)
+
+    def show_opinion(self, opinion: Opinion | None) -> None:
         # A long bar would persuade, even where it means nothing.
-        if opinion is None or not opinion.is_meaningful:
+        self.setVisible(bool(opinion and opinion.is_meaningful))
+        if not (opinion and opinion.is_meaningful):
             return
-        for line, (name, title) in enumerate(opinion.model.classes.items()):
-            chosen = opinion.says.is_firm and name in opinion.says.classes
-            bar = QProgressBar()
+        classes, says = opinion.model.classes, opinion.says
+        if list(classes.values()) != [label.text() for label, _, _ in self._rows]:
+            self._lay_out(list(classes.values()))
+        for name, (_, bar, number) in zip(classes, self._rows, strict=True):
             bar.setValue(round(100 * opinion.probabilities[name]))
+            number.setText(percent(opinion.probabilities[name]))
+            colour = SKY if says.is_firm and name in says.classes else "#868e93"
+            _restyle(bar, f"{_BAR} QProgressBar::chunk {{ background: {colour}; }}")
+
+    def _lay_out(self, titles: list[str]) -> None:
+        """In two columns if the titles are short, as a laptop's screen has little height."""
+        for widget in chain.from_iterable(self._rows):
+            self._grid.removeWidget(widget)
+            widget.hide()
+            widget.deleteLater()
+        self._rows = []
+        is_short = max(map(len, titles)) <= _SHORT_TITLE
+        lines = ceil(len(titles) / 2) if is_short else len(titles)
+        self._grid.setColumnStretch(1, 1)
+        self._grid.setColumnStretch(4, int(is_short))
+        for index, title in enumerate(titles):
+            side, line = divmod(index, lines)
+            label = text_label("padding-left: 8px;" * side, text=title, wraps=False)
+            bar, number = QProgressBar(), text_label(wraps=False)
             bar.setTextVisible(False)
             bar.setFixedHeight(9)
-            bar.setStyleSheet(
-                "QProgressBar { border: none; background: #30808080; }"
-                f"QProgressBar::chunk {{ background: {SKY if chosen else '#868e93'}; }}"
-            )
-            number = text_label(text=percent(opinion.probabilities[name]), wraps=False)
-            grid.addWidget(text_label(text=title, wraps=False), line, 0)
-            grid.addWidget(bar, line, 1)
-            grid.addWidget(number, line, 2, Qt.AlignmentFlag.AlignRight)
+            bar.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            self._grid.addWidget(label, line, 3 * side)
+            self._grid.addWidget(bar, line, 3 * side + 1)
+            self._grid.addWidget(number, line, 3 * side + 2, Qt.AlignmentFlag.AlignRight)
+            self._rows.append((label, bar, number))
+
+
+def _restyle(widget: QWidget, style: str) -> None:
+    """Qt works through napari's whole style sheet even if nothing changes."""
+    if widget.styleSheet() != style:
+        widget.setStyleSheet(style)
 
 
 def _facts(result: Result) -> str:

@@ -15,7 +15,7 @@ from napari_hact.exchange.outlines import is_outline_file
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.exchange.report import write_report
 from napari_hact.exchange.review_tables import write_nuclei, write_regions
-from napari_hact.exchange.saved_review import REVIEW_SUFFIX, WorkingCopy, is_slide_of, read_review
+from napari_hact.exchange.saved_review import REVIEW_SUFFIX, is_slide_of, read_review
 from napari_hact.images.reading import IMAGE_SUFFIXES, is_slide
 from napari_hact.review.review import Review
 from napari_hact.runtime.errors import InputError
@@ -87,7 +87,8 @@ class FileButtons(QWidget):
 
     def _save(self, *, asks: bool = False) -> None:
         with showing_errors(self._show_error):
-            copy = self._finished_copy()
+            self._session.finish_edits()
+            copy = self._state.require_review()
             is_known = copy.saved_as and not asks and Path(copy.saved_as).exists()
             path = Path(copy.saved_as or "") if is_known else self._ask("Review", REVIEW_SUFFIX)
             if path:
@@ -95,16 +96,13 @@ class FileButtons(QWidget):
 
     def _export(self, title: str, suffix: str, write: Writer) -> None:
         with showing_errors(self._show_error):
-            review = self._finished_copy().review
+            self._session.finish_edits()
+            review = self._state.review
             if write is write_review_geojson:
                 plane = plane_of(self._session.viewer, self._state.image)
                 write = partial(write_review_geojson, plane=plane)
             if path := self._ask(title, suffix):
                 self.runner.finish(partial(write, review, path), lambda _: _show_file(path))
-
-    def _finished_copy(self) -> WorkingCopy:
-        self._session.finish_edits()
-        return self._state.require_review()
 
     def _ask(self, title: str, suffix: str) -> Path | None:
         copy = self._state.require_review()

@@ -1,24 +1,24 @@
-"""The Your opinion tab: a diagnosis, corrections, and adding the region to a training set."""
+"""The Your opinion tab: corrections, and adding the region to a training set."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from uuid import UUID
 
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QLabel, QSizePolicy, QTextEdit, QWidget
+from qtpy.QtWidgets import QComboBox, QLabel, QWidget
 
 from napari_hact.images.picture import Extent
 from napari_hact.review.colouring import TYPE_COLOURS
 from napari_hact.review.marks import Correctable
+from napari_hact.review.review import Roi
 from napari_hact.runtime.files import named_folder, training_sets_folder
-from napari_hact.spec.answer import ModelNote
 from napari_hact.spec.preprocessing import NUCLEUS_TYPES
 from napari_hact.training.datasets.training_set import TrainingSet, training_set_folders
 from napari_hact.viewer.layers.corrections import CORRECTABLE
+from napari_hact.viewer.review import jobs
+from napari_hact.viewer.review.diagnosis import DiagnosisPanel
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import path_of
-from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.text import counted, show_text, text_label
 from napari_hact.viewer.widgets.activity import showing_errors
 from napari_hact.viewer.widgets.controls import (
@@ -38,64 +38,11 @@ _BRUSH_UM = {"nuclei": 7, "regions": 25}
 _FIRST_SET = "My regions"
 
 
-class DiagnosisPanel(QWidget):
-    def __init__(self, state: ReviewState) -> None:
-        super().__init__()
-        self._state = state
-        self._model: ModelNote | None = None
-        self._own_labels: list[str] = []
-        self.label = typed_choice("Choose a class, or type any diagnosis.", "Your diagnosis")
-        self.comment = QTextEdit()
-        self.comment.setAcceptRichText(False)
-        self.comment.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.comment.setPlaceholderText("Comment")
-        self.comment.setToolTip("It goes into the report and the exports.")
-        self.comment.setTabChangesFocus(True)
-        self.comment.setFixedHeight(50)
-        fill(self, self.label, self.comment)
-        self.label.currentTextChanged.connect(self._store_typed)
-        self.comment.textChanged.connect(self._store_typed)
-        state.changed.connect(self._show)
-        self._is_showing = False
-        self._show()
-
-    @property
-    def typed(self) -> str:
-        """The diagnosis. A class gets its own name however it was typed, so it counts once."""
-        text = self.label.currentText().strip()
-        return (self._model and self._model.label_for(text)) or text
-
-    def offer(self, model: ModelNote | None = None, own: Iterable[str] | None = None) -> None:
-        """List the model's classes and the training set's labels as choices."""
-        self._model = model or self._model
-        classes = list(self._model.classes) if self._model else []
-        self._own_labels = list(self._own_labels if own is None else own)
-        self._is_showing = True
-        self.label.clear()
-        self.label.addItems(list(dict.fromkeys(classes + self._own_labels)))
-        self.label.setCurrentIndex(-1)
-        self._show()
-
-    def _show(self) -> None:
-        roi, self._is_showing = self._state.current, True
-        diagnosis, comment = (roi.diagnosis, roi.comment) if roi else ("", "")
-        if diagnosis not in (self.typed, self.label.currentText().strip()):
-            self.label.setCurrentIndex(-1)
-            self.label.setEditText(diagnosis)
-        if self.comment.toPlainText() != comment:
-            self.comment.setPlainText(comment)
-        self.setEnabled(self._state.is_open)
-        self._is_showing = False
-
-    def _store_typed(self) -> None:
-        if self._is_showing or not self._state.is_open:
-            return
-        typed = {"diagnosis": self.typed, "comment": self.comment.toPlainText()}
-        review, roi = self._state.review, self._state.current
-        if roi is None:  # The diagnosis is then about the whole image.
-            review = review.with_outlines([("", ())])
-            roi = review.regions[0]
-        self._state.update(review.with_roi(roi.model_copy(update=typed)))
+def training_set_choice() -> QComboBox:
+    sets = typed_choice("The training set. Type a name to start another.", "Training set")
+    sets.addItems([folder.name for folder in training_set_folders()] or [_FIRST_SET])
+    sets.setCurrentIndex(sets.count() - 1)
+    return sets
 
 
 class CorrectionTools(QWidget):
@@ -196,9 +143,7 @@ class LabellingPanel(QWidget):
         self.runner = Runner(self)
         self.patient = field("Keeps all of a patient's regions in one split.", "Patient")
         self.patient.setFixedWidth(90)
-        self.sets = typed_choice("The training set. Type a name to start another.", "Training set")
-        self.sets.addItems([folder.name for folder in training_set_folders()] or [_FIRST_SET])
-        self.sets.setCurrentIndex(self.sets.count() - 1)
+        self.sets = training_set_choice()
         self.add = button(
             "Add to training set", "Keep this region under your diagnosis.", self._add
         )
@@ -235,6 +180,8 @@ class LabellingPanel(QWidget):
             folder = named_folder(training_sets_folder(), self.sets.currentText())
             if state.current and label and not state.current.diagnosis:
                 state.edit_roi(state.current.id, diagnosis=label)
+            reading = state.review.reading(state.current or Roi(number=1))
+            label = reading.label or reading.diagnosis
             origin = path_of(state.image) or state.review.slide.name
             work = partial(_store, extent, folder, label, self.patient.text(), origin)
             self.runner.finish(work, partial(self._show_added, folder, label, self._roi_id))
@@ -250,9 +197,5 @@ class LabellingPanel(QWidget):
 
 
 def _store(extent: Extent, folder: Path, label: str, patient: str, origin: str) -> list[str]:
-    from napari_hact.analysis.stages import Stages
-
-    stages, training_set = Stages(extent.read(mpp=0)), TrainingSet(folder)
-    stages.require_tissue()
-    training_set.add(stages.region, label, patient, origin)
-    return [entry.label for entry in training_set.entries().values()]
+    jobs.keep_region(extent, folder, label, patient, origin)
+    return [entry.label for entry in TrainingSet(folder).entries().values()]

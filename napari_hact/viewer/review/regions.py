@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QSignalBlocker
+from qtpy.QtCore import QEvent, QObject, QSignalBlocker
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_hact.exchange.outlines import OUTLINE_SUFFIXES, read_outlines
@@ -16,9 +16,16 @@ from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import picture_of, plane_of
 from napari_hact.viewer.state.placement import zoom_to
 from napari_hact.viewer.widgets.activity import showing_errors
-from napari_hact.viewer.widgets.controls import ask_to_open, button, menu_button, short_list
+from napari_hact.viewer.widgets.controls import (
+    ask_to_open,
+    button,
+    mark_row,
+    menu_button,
+    short_list,
+)
 from napari_hact.viewer.widgets.layouts import column, fill, row
 from napari_hact.viewer.widgets.legends import swatch
+from napari_hact.viewer.worker import single_shot
 
 _TOOLS = {
     "Rectangle": ("add_rectangle", "Drag a rectangle on the image."),
@@ -92,11 +99,13 @@ class RegionList(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._state = session, session.state
-        self._lines: list[tuple[str, str]] = []
-        self.list: QListWidget = short_list("Click a region to go there and see its result.", 3)
+        self._lines: list[tuple[str, str, bool]] = []
+        self.list: QListWidget = short_list("Click a region to go there and see its result.", 2)
         self.remove = button("Remove", "Remove the chosen region.", self._remove)
         self.undo = button("Undo", "Bring back what was last removed.", self._state.restore_removed)
         fill(self, row(self.list, column(self.remove, self.undo)))
+        self._fit_timer = single_shot(self, self._fit)
+        self.list.viewport().installEventFilter(self)
         self.list.currentRowChanged.connect(self._go_to)
         self.list.itemClicked.connect(lambda _: self._go_to(self.list.currentRow()))
         self._state.changed.connect(self._show)
@@ -109,18 +118,37 @@ class RegionList(QWidget):
             if lines != self._lines:
                 self._lines = lines
                 self.list.clear()
-                for text, colour in lines:
-                    self.list.addItem(QListWidgetItem(swatch(colour), text))
+                for text, colour, disagrees in lines:
+                    self.list.addItem(item := QListWidgetItem(swatch(colour), text))
+                    mark_row(item, disagrees)
+                self._fit_timer.start()
             self.list.setCurrentRow(next((n for n, each in enumerate(rois) if each is current), -1))
         self.remove.setEnabled(bool(rois))
         self.undo.setEnabled(bool(self._state.removed))
         self.setVisible(bool(rois or self._state.removed))
 
-    def _line(self, roi: Roi) -> tuple[str, str]:
+    def _line(self, roi: Roi) -> tuple[str, str, bool]:
         review = self._state.review
-        parts = [review.wording(roi) or "Not classified yet"]
-        parts += [f"you: {roi.diagnosis}"] if roi.diagnosis else []
-        return f"{roi.title}: {'; '.join(parts)}", review.colour(roi)
+        reading = review.reading(roi)
+        parts = [reading.line]
+        if review.is_stale(roi):
+            parts.append("Out of date")
+        elif not reading.line:
+            parts.append("No diagnosis yet" if review.is_withheld else "Not classified yet")
+        text = f"{roi.title}: {' · '.join(filter(None, parts))}"
+        return text, reading.colour, reading.verdict == "disagrees"
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._fit_timer.start()
+        return False
+
+    def _fit(self) -> None:
+        """Grow into spare space only as far as the rows reach, so the answer stays beneath them."""
+        count, listed = self.list.count(), self.list
+        last = listed.visualItemRect(listed.item(count - 1)).bottom() if count else 0
+        needed = last + listed.verticalScrollBar().value() + 2 * listed.frameWidth() + 2
+        self.setMaximumHeight(max(needed, self.minimumSizeHint().height()))
 
     def _go_to(self, index: int) -> None:
         if not 0 <= index < len(self._state.rois):

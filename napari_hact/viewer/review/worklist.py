@@ -1,173 +1,222 @@
-"""The Worklist tab: stepping through a folder of cases, and a table that sums them up."""
+"""The Worklist tab: stepping through a folder of cases, and classifying them all."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
 from napari.layers import Image
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QDialog,
-    QFileDialog,
-    QTableWidget,
-    QTableWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtCore import QSignalBlocker
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import QFileDialog, QWidget
 
-from napari_hact.batch.inputs import Input, each_scene, find_inputs
-from napari_hact.exchange.review_tables import Row, region_rows, write_region_table
-from napari_hact.exchange.saved_review import WorkingCopies
-from napari_hact.images.reading import read_picture
-from napari_hact.review.review import Review
+from napari_hact.batch.cases import BEGUN, DONE, NEW, UNREADABLE, ListedCase, by_suspicion
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.review import jobs
+from napari_hact.viewer.review.cases import Cases
+from napari_hact.viewer.review.model_choice import ModelChoice
+from napari_hact.viewer.review.summary import SummaryDialog
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.reader import LayerData, image_layer
-from napari_hact.viewer.text import plain_tip, show_text, text_label
-from napari_hact.viewer.widgets.activity import showing_errors
-from napari_hact.viewer.widgets.controls import ask_to_save, button, short_list, shortcut
+from napari_hact.viewer.text import AMBER, counted, plain_tip, show_text, text_label
+from napari_hact.viewer.widgets.activity import Activity, showing_errors
+from napari_hact.viewer.widgets.controls import button, few_choices, mark_row, short_list, shortcut
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import column, fill, row
-from napari_hact.viewer.worker import FILES, Runner
+from napari_hact.viewer.widgets.legends import swatch
+from napari_hact.viewer.worker import FILES, Runner, single_shot
 
-DONE, BEGUN, NEW, UNREADABLE = "done", "in progress", "not started", "unreadable"
-_DONE_TIP = "Mark this case as done and go on, or take the mark back."
-_COLUMNS = {
-    "image": "Case",
-    "case": "State",
-    "region": "Region",
-    "diagnosis": "Your diagnosis",
-    "headline": "Model",
-    "status": "Status",
-    "comment": "Comment",
-    "message": "Why",
-}
-
-
-@dataclass
-class ListedCase:
-    """A case of the folder, and how far its review has come."""
-
-    item: Input
-    fingerprint: str = ""
-    status: str = "…"
-    rows: list[Row] = field(default_factory=list)
-
-    def follow(self, review: Review | None) -> None:
-        self.status = (DONE if review.is_done else BEGUN) if review and not review.is_empty else NEW
-        self.rows = list(region_rows(review)) if review else []
-
-
-def _list_cases(
-    folder: Path, copies: WorkingCopies, _: Progress
-) -> Iterator[list[Input] | str | tuple[int, ListedCase]]:
-    """Yield the list of cases, then notes on skipped files, then each case with its status."""
-    notes: list[str] = []
-    yield (items := each_scene(find_inputs([folder], note=notes.append)))
-    yield from notes
-    for index, item in enumerate(items):
-        case = ListedCase(item)
-        try:
-            case.fingerprint = read_picture(item.path, item.scene).fingerprint
-            copy = copies.find(case.fingerprint)
-            case.follow(copy.review if copy else None)
-        except InputError as error:
-            case.status, case.rows = UNREADABLE, [{"status": "failed", "message": str(error)}]
-        yield index, case
+_DONE_TIP = "Mark this case as done and go on, or take the mark back. Blinded, it also commits."
+_ALL_TIP = "Classify every case in the background. It goes on where it last stopped."
+_ORDER_TIP = "The order of the cases. Blinded, it is by name."
+_BY_NAME, _BY_SUSPICION = "By name", "By suspicion"
 
 
 class WorklistPanel(QWidget):
     def __init__(
-        self, session: Session, picker: ImagePicker, show_error: Callable[[str], None]
+        self,
+        session: Session,
+        picker: ImagePicker,
+        model: ModelChoice,
+        show_error: Callable[[str], None],
     ) -> None:
         super().__init__()
         self._session, self._state, self._picker = session, session.state, picker
-        self._cases: list[ListedCase] = []
+        self._model, self._show_error = model, show_error
+        self.cases = Cases(self, self._state)
+        self._rows: list[ListedCase] = []
         self._layer: Image | None = None
-        self.lister, self.opener = Runner(self, FILES), Runner(self, FILES)
+        (blank := QPixmap(swatch("white").availableSizes()[0])).fill(QColor("transparent"))
+        self._no_swatch = QIcon(blank)
+        self.lister, self.opener, self.runner = self.cases.lister, Runner(self, FILES), Runner(self)
+        self.activity = Activity(self.runner)
         self.summary: SummaryDialog | None = None
         self.counts = text_label(text="Step through a folder of images and slides.")
-        self.skipped = text_label()
-        self.list = short_list("Click a case to open it.", 4)
+        self.skipped, self.unsized = text_label(), text_label(f"color: {AMBER};")
+        self.share = button("", "Cases that you gave another size keep theirs.", self._share_mpp)
+        self.classify_all = button("Classify all", _ALL_TIP, self._classify_all)
+        self.order = few_choices(_ORDER_TIP, _BY_NAME, _BY_SUSPICION)
+        self.list = short_list("Click a case to open it.", 3)
         actions: dict[str, tuple[str, str, Callable[[], None]]] = {
             "Back": ("Alt+B", "Open the case before.", partial(self._step, -1)),
             "Next": ("Alt+N", "Open the next case.", partial(self._step, 1)),
             "Done": ("Alt+D", _DONE_TIP, self._toggle_done),
-            "Summary": ("Alt+T", "A table of all cases.", self.show_summary),
+            "Summary": ("Alt+T", "How often the model agreed with you.", self.show_summary),
         }
         self.buttons = {}
         for name, (key, tip, action) in actions.items():
             self.buttons[name] = button(name, f"{tip} ({key})", action)
             shortcut(picker, key, action)
-        self._controls = column(self.skipped, self.list, row(*self.buttons.values(), stretch=None))
-        self._controls.hide()
-        opener = button("Open folder…", "List the cases of a folder.", self._ask_for_folder)
-        fill(self, row(self.counts, opener), self._controls)
+        steps = row(*self.buttons.values(), stretch=None)
+        notes = self.skipped, self.unsized, self.share, self.activity
+        self._for_folder = self.order, self.classify_all, column(*notes, self.list, steps)
+        for each in self._for_folder:
+            each.hide()
+        opener = button("Folder…", "List the cases of a folder.", self._ask_for_folder)
+        fill(self, row(self.counts, self.order, self.classify_all, opener), self._for_folder[-1])
+
+        self._controls_timer = single_shot(self, self._show_controls)
         self.list.currentRowChanged.connect(self._open)
-        self._state.changed.connect(self._follow_review)
+        self.order.currentIndexChanged.connect(self._sort)
+        self.cases.listed.connect(self._on_listed)
+        self.cases.noted.connect(partial(show_text, self.skipped))
+        self.cases.read.connect(self._on_read)
+        self.cases.changed.connect(self._show)
+        self._state.blinding_changed.connect(self._follow_blinding)
+        self.runner.busy_changed.connect(self._on_busy)
         self.opener.failed.connect(self._show_no_case)
+        model.changed.connect(self.runner.cancel)
+        for source in (model.described, self.lister.busy_changed, self._state.opened):
+            source.connect(self._show_controls)
         for runner in (self.lister, self.opener):
             runner.failed.connect(show_error)
+        self._follow_blinding()
 
     def open_folder(self, folder: Path) -> None:
-        self.lister.start(partial(_list_cases, folder, self._state.working_copies), self._on_listed)
+        self.cases.open_folder(folder)
 
     def show_summary(self) -> None:
-        if self._cases:
-            rows = [
-                cells | {"image": case.item.title, "case": case.status}
-                for case in self._cases
-                for cells in case.rows or [{}]
-            ]
-            self.summary = SummaryDialog(self, rows, self._cases[0].item.path.parent)
+        if self.cases.all:
+            self._close_summary()
+            self.summary = SummaryDialog(self, self._session, self.cases)
             self.summary.show()
 
-    def _on_listed(self, listed: list[Input] | str | tuple[int, ListedCase]) -> None:
-        if isinstance(listed, str):
-            show_text(self.skipped, listed)
-            return
-        if isinstance(listed, list):
-            show_text(self.skipped, "")
-            self._cases = [ListedCase(item) for item in listed]
-            self.list.clear()
-            self.list.addItems([""] * len(listed))
-            self._controls.show()
-            self._show(range(len(listed)))
-            return
-        index, case = listed
-        self._cases[index] = case
-        self._show([index])
-        is_last = index == len(self._cases) - 1
+    def _close_summary(self) -> None:
+        for dialog in self.findChildren(SummaryDialog):
+            dialog.close()
+
+    def _on_listed(self) -> None:
+        self._rows = []
+        self.runner.cancel()
+        self.activity.show_error("")
+        self._close_summary()
+        show_text(self.skipped, "")
+        self.list.clear()
+        self.list.addItems([""] * len(self.cases.all))
+        self._sort()
+        for each in self._for_folder:
+            each.show()
+
+    def _on_read(self, case: ListedCase) -> None:
+        if is_last := case is self.cases.all[-1]:
+            self._sort()
         if self.list.currentRow() < 0 and (case.status in (NEW, BEGUN) or is_last):
-            self.list.setCurrentRow(index)
+            self.list.setCurrentRow(self._rows.index(case))
 
-    def _show(self, indices: Iterable[int]) -> None:
-        for index in indices:
-            case = self._cases[index]
-            mark = "✓" if case.status == DONE else "○"
-            self.list.item(index).setText(f"{mark} {case.item.title}: {case.status}")
-        done = sum(case.status == DONE for case in self._cases)
-        self.counts.setText(f"{done:,} of {len(self._cases):,} cases are done.")
+    def _sort(self) -> None:
+        """Only when asked and when the model has finished, so that no row moves under a click."""
+        chosen = self._rows[index] if (index := self.list.currentRow()) >= 0 else None
+        self._rows = list(self.cases.all)
+        if self.order.currentText() == _BY_SUSPICION:
+            self._rows = by_suspicion(self._rows, is_blinded=self._state.is_blinded)
+        with QSignalBlocker(self.list):
+            self.list.setCurrentRow(self._rows.index(chosen) if chosen else -1)
+        self._show(self._rows)
 
-    def _follow_review(self) -> None:
-        state = self._state
-        fingerprint = state.fingerprint if state.is_open else None
-        mine = [index for index, case in enumerate(self._cases) if case.fingerprint == fingerprint]
-        for index in mine:
-            self._cases[index].follow(state.review)
-        if mine:
-            self._show(mine)
+    def _show(self, cases: Iterable[ListedCase]) -> None:
+        for case in cases:
+            review, item = self.cases.on_show(case), self.list.item(self._rows.index(case))
+            reading = review.case_reading if review else None
+            words = case.status + " · not classified" * bool(review and case.problem)
+            if reading and reading.diagnosis:
+                words = reading.line
+            elif reading and reading.answer:
+                words = f"{case.status} · model: {reading.answered}"
+            item.setText(f"{'✓' if case.status == DONE else '○'} {case.item.title}: {words}")
+            item.setIcon(swatch(reading.colour) if reading and reading.line else self._no_swatch)
+            item.setToolTip(case.problem and plain_tip(case.problem))
+            mark_row(item, bool(reading and reading.verdict == "disagrees"))
+        self._controls_timer.start()
+
+    def _show_controls(self) -> None:
+        if not (cases := self.cases.all):
+            return
+        state, note, mine = self._state, self._model.note, self.cases.open
+        done = sum(case.status == DONE for case in cases)
+        self.counts.setText(f"{done:,} of {len(cases):,} done")
         self.buttons["Done"].setText("Not done" if mine and state.review.is_done else "Done")
+        is_idle = not (self.runner.busy or self.lister.busy)
+        is_due = bool(is_idle and note and any(case.due(note) for case in cases))
+        self.classify_all.setEnabled(is_due)
+        self.classify_all.setText(
+            "All classified" if note and is_idle and not is_due else "Classify all"
+        )
+        mpp = self._typed_mpp()
+        others = self.cases.would_take(mine[0], mpp) if mine and mpp else []
+        self.share.setText(f"Use {mpp:.4g} µm per pixel for {counted(len(others), 'more case')}")
+        self.share.setVisible(bool(others))
+        lacking = sum(bool(case.review and not case.review.pixel_size) for case in cases)
+        advice = f"No pixel size for {counted(lacking, 'case')}. Set it above, once for all."
+        show_text(self.unsized, advice if lacking and not others else "")
+
+    def _typed_mpp(self) -> float:
+        review = self._state.review if self._state.is_open else None
+        size = review.pixel_size if review and review.is_pixel_size_typed else None
+        return max(size) if size else 0
+
+    def _share_mpp(self) -> None:
+        if (mine := self.cases.open) and (mpp := self._typed_mpp()):
+            self.runner.cancel()
+            self.activity.show_error("")
+            self._state.edit(folder_mpp=mpp)
+            self.cases.share_mpp(mine[0], mpp)
+
+    def _classify_all(self) -> None:
+        with self.activity.showing_errors():
+            self._session.finish_edits()
+            if (note := self._model.note) is None:
+                return
+            distinct = self.cases.distinct
+            due = [case for case in self._rows if case in distinct and case.due(note)]
+            sized = [case for case in due if case.review and case.review.pixel_size]
+            if due and not sized:
+                raise InputError("Set the pixel size first.")
+            for case in sized:
+                case.problem = ""
+            work = partial(jobs.classify_cases, self._model.chosen, note, sized)
+            self.runner.start(work, self._on_answered)
+
+    def _on_answered(self, answered: jobs.Answered | None) -> None:
+        if answered and (problem := self.cases.keep(answered)):
+            self.activity.add_error(f"{answered.case.item.title}: {problem}")
+
+    def _on_busy(self, is_busy: bool) -> None:
+        if not is_busy and self._rows:
+            self._sort()
+        self._show_controls()
+
+    def _follow_blinding(self) -> None:
+        self._close_summary()
+        if self._state.is_blinded:
+            self.order.setCurrentText(_BY_NAME)
+        self.order.setEnabled(not self._state.is_blinded)
 
     def _open(self, index: int) -> None:
-        if not 0 <= index < len(self._cases):
+        if not 0 <= index < len(self._rows):
             return
-        self._session.outlines.finish()
-        item = self._cases[index].item
-        show = partial(self._show_case, index)
-        self.opener.start(lambda _: [image_layer(item.path, item.scene)], show)
+        self._session.finish_edits()
+        case = self._rows[index]
+        show = partial(self._show_case, case)
+        self.opener.start(lambda _: [image_layer(case.item.path, case.item.scene)], show)
 
     def _close_case(self, following: Image | None = None) -> None:
         if self._layer in self._session.viewer.layers:
@@ -179,63 +228,43 @@ class WorklistPanel(QWidget):
         self._picker.choose_none()
         self._close_case()
 
-    def _show_case(self, index: int, layer: LayerData) -> None:
+    def _show_case(self, case: ListedCase, layer: LayerData) -> None:
         self._close_case(self._picker.add(layer))
-        self._cases[index].fingerprint = self._state.fingerprint
-        self._follow_review()
+        if self._state.is_open:
+            before = self._state.whole_review
+            if (review := self.cases.sized(case, before)) != before:
+                self._picker.set_mpp(review.folder_mpp)
+                self._state.edit(folder_mpp=review.folder_mpp)
+            self.cases.opened(case)
 
     def _step(self, by: int) -> None:
         index = self.list.currentRow() + by
-        if 0 <= index < len(self._cases):
+        if 0 <= index < len(self._rows):
             self.list.setCurrentRow(index)
         elif by > 0:
             self.show_summary()
 
     def _toggle_done(self) -> None:
-        if self.opener.busy or self._layer is None or self._state.image is not self._layer:
+        state = self._state
+        if self.opener.busy or not state.is_open or state.image is not self._layer:
             return
-        self._state.edit(is_done=not self._state.review.is_done)
-        if self._state.review.is_done:
-            here, count = self.list.currentRow(), len(self._cases)
-            onward = (index % count for index in range(here + 1, here + count))
-            waiting = [n for n in onward if self._cases[n].status not in (DONE, UNREADABLE)]
-            if waiting:
-                self.list.setCurrentRow(waiting[0])
-            else:
-                self.show_summary()
+        with showing_errors(self._show_error):
+            self._session.finish_edits()
+            if not state.review.is_done:
+                state.commit()
+            state.edit(is_done=not state.review.is_done)
+            if state.review.is_done:
+                self._go_to_waiting()
+
+    def _go_to_waiting(self) -> None:
+        here, count = self.list.currentRow(), len(self._rows)
+        onward = (index % count for index in range(here + 1, here + count))
+        if waiting := [n for n in onward if self._rows[n].status not in (DONE, UNREADABLE)]:
+            self._session.overlays.claim(None)  # Or a commit's evidence would flash up.
+            self.list.setCurrentRow(waiting[0])
+        else:
+            self.show_summary()
 
     def _ask_for_folder(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder of cases"):
             self.open_folder(Path(folder))
-
-
-class SummaryDialog(QDialog):
-    def __init__(self, owner: QWidget, rows: Sequence[Row], folder: Path) -> None:
-        super().__init__(owner)
-        self._rows, self._folder = rows, folder
-        self.setWindowTitle("Worklist summary")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.table = QTableWidget(len(rows), len(_COLUMNS))
-        self.table.setHorizontalHeaderLabels(list(_COLUMNS.values()))
-        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.table.verticalHeader().hide()
-        for line, cells in enumerate(rows):
-            for place, name in enumerate(_COLUMNS):
-                self.table.setItem(line, place, item := QTableWidgetItem(cells.get(name) or ""))
-                item.setToolTip(item.text() and plain_tip(item.text()))
-        self.table.horizontalHeader().setMaximumSectionSize(330)
-        self.table.resizeColumnsToContents()
-        self.table.horizontalHeader().setStretchLastSection(True)
-        self.message = text_label()
-        self.save = button("Save table…", "Write it as CSV, with the probabilities.", self._save)
-        layout = QVBoxLayout(self)
-        layout.addWidget(self.table)
-        close = button("Close", "Close the table.", self.close)
-        layout.addWidget(row(self.message, self.save, close))
-        self.resize(860, 420)
-
-    def _save(self) -> None:
-        if path := ask_to_save(self, "Summary", self._folder / "summary.csv"):
-            with showing_errors(self.message.setText):
-                write_region_table(path, self._rows, ["case"])
-                self.message.setText(f"Wrote {path.name}.")

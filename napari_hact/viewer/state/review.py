@@ -1,7 +1,9 @@
 """The review of the chosen image. It is written to disk after every change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -27,11 +29,16 @@ from napari_hact.viewer.worker import FILES
 
 
 class ReviewState(QObject):
-    """Holds the open review and the chosen region. Docks and layers change them only here."""
+    """Holds the open review and the chosen region. Docks and layers change them only here.
+
+    While the reading is blinded, `review` has no result and no scan, so nothing can show them.
+    They are put back into whatever `update` is given.
+    """
 
     opened = Signal()
     """Another review, or none, is now open. `changed` follows."""
     changed = Signal()
+    blinding_changed = Signal()
     failed = Signal(str)
 
     def __init__(self, viewer: ViewerModel) -> None:
@@ -41,6 +48,10 @@ class ReviewState(QObject):
         self.image: Image | None = None
         self.working_copy: WorkingCopy | None = None
         self.fingerprint = ""
+        self.is_blinded = False
+        self.known_terms: dict[str, str] = {}
+        """The `terms` of the reviews that have been open, so that each is asked for once."""
+        self._on_show: tuple[Review, bool, Review] | None = None
         self.removed: list[list[Roi]] = []
         self._current: UUID | None = None
         self._why_closed = NO_IMAGE
@@ -53,7 +64,21 @@ class ReviewState(QObject):
 
     @property
     def review(self) -> Review:
+        """The open review, as far as the user may see it."""
+        whole, known = self.whole_review, self._on_show
+        if not (known and known[0] is whole and known[1] == self.is_blinded):
+            known = whole, self.is_blinded, whole.on_show(is_blinded=self.is_blinded)
+            self._on_show = known
+        return known[2]
+
+    @property
+    def whole_review(self) -> Review:
+        """With the answers that blinding hides. Nothing on screen may come from it."""
         return self.require_review().review
+
+    @property
+    def is_model_hidden(self) -> bool:
+        return self.is_open and self.review.is_withheld
 
     @property
     def rois(self) -> tuple[Roi, ...]:
@@ -66,9 +91,8 @@ class ReviewState(QObject):
 
     @property
     def has_unsaved_work(self) -> bool:
-        return bool(
-            self.working_copy and not self.working_copy.is_saved and not self.review.is_empty
-        )
+        copy = self.working_copy
+        return bool(copy and not copy.is_saved and not copy.review.is_empty)
 
     def require_review(self) -> WorkingCopy:
         if self.working_copy is None:
@@ -88,25 +112,59 @@ class ReviewState(QObject):
     def restore(self, review: Review, saved_as: Path) -> None:
         """Replace the open review with one that was read from a file."""
         review = review.model_copy(update={"slide": self.review.slide})  # It may have a new name.
+        if self.whole_review.is_model_seen:
+            review = review.model_copy(update={"exposure": "shown"})
         self._store(review=review, saved_as=str(saved_as.resolve()), is_saved=True)
         self.write_soon()
         self._show(self.working_copy)
 
     def save(self, path: Path) -> None:
-        write_review(self.review, path)
+        write_review(self.whole_review, path)
         self._store(saved_as=str(path.resolve()), is_saved=True)
         self.write_soon()
         self.changed.emit()
 
     def update(self, review: Review, *, choose: UUID | None = None, write: bool = True) -> None:
-        left = {roi.id for roi in review.regions}
-        if gone := [each for each in self.rois if each.id not in left]:
+        whole, left = self.whole_review, {roi.id for roi in review.regions}
+        if gone := [each for each in whole.regions if each.id not in left]:
             self.removed.append(gone)
         self._current = choose or self._current
-        self._store(review=review, is_saved=False)
-        self.changed.emit()
-        if write:  # After the signal, so that drawing a result does not wait for the disk.
-            self.write_soon()
+        self._replace(review.with_answers_of(whole) if self.is_model_hidden else review, write)
+
+    def set_blinded(self, is_blinded: bool) -> None:
+        if is_blinded != self.is_blinded:
+            self.is_blinded = is_blinded
+            if self.is_open:
+                whole = self.whole_review
+                if whole.as_read(is_blinded=is_blinded) is whole:
+                    self.changed.emit()
+                else:
+                    self._replace(whole)
+            self.blinding_changed.emit()
+
+    def commit(self) -> None:
+        """Record the diagnoses as they now are, and show the model."""
+        if self.is_model_hidden:
+            self._replace(self.whole_review.committed(datetime.now().astimezone()))
+
+    def amend(
+        self, fingerprint: str, change: Callable[[Review], Review], blank: WorkingCopy
+    ) -> Review:
+        """Change any slide's whole review, open or not, or else `blank`, and return it."""
+        if self.is_open and fingerprint == self.fingerprint:
+            self._replace(change(self.whole_review))
+            return self.whole_review
+        copy = self.working_copies.find(fingerprint) or blank
+        review = change(copy.review.as_read(is_blinded=self.is_blinded))
+        review = review.as_read(is_blinded=self.is_blinded)
+        self.working_copies.keep(fingerprint, copy._replace(review=review, is_saved=False))
+        self.write_soon()
+        return review
+
+    def amend_soon(self, fingerprint: str, change: Callable[[Review], Review]) -> None:
+        """Change a slide's review, if it has one that is not open, without making the user wait."""
+        if not (self.is_open and fingerprint == self.fingerprint):
+            FILES.submit(self._write, partial(self.working_copies.amend, fingerprint, change))
 
     def edit(self, **changes: Any) -> None:
         self.update(self.review.model_copy(update=changes))
@@ -133,6 +191,12 @@ class ReviewState(QObject):
     def write_soon(self) -> None:
         # Not through a Runner: this must finish even if the window closes.
         FILES.submit(self._write)
+
+    def _replace(self, whole: Review, write: bool = True) -> None:
+        self._store(review=whole.as_read(is_blinded=self.is_blinded), is_saved=False)
+        self.changed.emit()
+        if write:  # After the signal, so that drawing a result does not wait for the disk.
+            self.write_soon()
 
     def _load(self, image: Image | None) -> None:
         self.image, self.working_copy, self._why_closed = image, None, NO_IMAGE
@@ -164,12 +228,16 @@ class ReviewState(QObject):
 
     def _show(self, copy: WorkingCopy | None) -> None:
         # While no review is open, the change of scale below is not taken for an edit.
-        self.working_copy, self.removed = None, []
+        self.working_copy, self._on_show, self.removed = None, None, []
         if copy and self.image is not None:
             review, (size, _) = copy.review, pixel_size_of(self.image)
+            # A blinded reading goes on where it stopped, in any window and on any day.
+            self.set_blinded(self.is_blinded or review.is_withheld)
+            review = review.as_read(is_blinded=self.is_blinded)
             if review.pixel_size and (review.is_pixel_size_typed or size is None):
                 set_typed_mpp(self.image, max(review.pixel_size))
             self.working_copy = copy._replace(review=review.model_copy(update=self._pixel_size()))
+            self.known_terms = review.terms | self.known_terms
             self._current = review.regions[0].id if review.regions else None
         self.opened.emit()
         self.changed.emit()
@@ -183,10 +251,11 @@ class ReviewState(QObject):
         self.working_copy = self.require_review()._replace(**changes)
         self.working_copies.keep(self.fingerprint, self.working_copy)
 
-    def _write(self) -> None:
+    def _write(self, first: Callable[[], None] = lambda: None) -> None:
         try:
+            first()
             self.working_copies.write()
-        except OSError as error:
+        except (HactError, OSError) as error:
             with suppress(RuntimeError):  # The window has gone.
                 self.failed.emit(
                     f"Your work could not be kept on disk. Save it elsewhere. {describe(error)}"

@@ -38,6 +38,7 @@ class Activity(QWidget):
         self.cancel = button("Cancel", "Stop the work in progress.", runner.cancel)
         self.error = text_label(f"color: {AMBER};")
         self._latest, self._started = ("", 0.0), 0.0
+        self._is_discreet = False
         self._bar_timer = single_shot(self, self._update_bar, _PROGRESS_MILLISECONDS)
         self._running = row(self.bar, self.cancel)
         fill(self, self._running, self.error)
@@ -60,6 +61,12 @@ class Activity(QWidget):
     def showing_errors(self) -> AbstractContextManager[None]:
         return showing_errors(self.show_error)
 
+    def set_discreet(self, is_discreet: bool) -> None:
+        """Show only that work goes on, and neither its stage nor how far it is."""
+        if is_discreet != self._is_discreet:
+            self._is_discreet = is_discreet
+            self._update_bar()
+
     def _show_busy(self, busy: bool) -> None:
         self._running.setVisible(busy)
         if busy:
@@ -76,7 +83,7 @@ class Activity(QWidget):
             self._bar_timer.start()
 
     def _update_bar(self) -> None:
-        stage, fraction = self._latest
+        stage, fraction = ("Working", 0.0) if self._is_discreet else self._latest
         left = time_left(time.monotonic() - self._started, fraction)
         self.bar.setFormat(f"{stage}, {left}" if left else f"{stage}…")
         self.bar.setValue(round(100 * fraction))

@@ -3,21 +3,25 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QKeySequence, QShortcutEvent, QWheelEvent
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtGui import QColor, QKeySequence, QShortcutEvent, QWheelEvent
 from qtpy.QtWidgets import (
     QAction,
     QComboBox,
     QFileDialog,
     QLineEdit,
     QListWidget,
+    QListWidgetItem,
     QMenu,
     QMessageBox,
     QPushButton,
     QShortcut,
     QSizePolicy,
+    QTableWidgetItem,
     QWidget,
 )
+
+from napari_hact.viewer.text import AMBER
 
 
 def button(text: str, tip: str, action: Callable[[], object]) -> QPushButton:
@@ -53,18 +57,34 @@ def menu_button(text: str, tip: str, actions: Mapping[str, Callable[[], object]]
     return made
 
 
+class _ShortList(QListWidget):
+    def sizeHint(self) -> QSize:
+        """It asks for no more than its least, or its dock would scroll to make room."""
+        return self.minimumSize()
+
+
 def short_list(tip: str, lines: int) -> QListWidget:
-    made = QListWidget()
+    """Make a list of at least `lines` that takes any spare height, and wraps a long entry."""
+    made = _ShortList()
     made.setToolTip(tip)
-    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-    made.setFixedHeight(19 * lines + 4)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
+    made.setMinimumHeight(19 * lines + 4)
+    made.setWordWrap(True)
+    made.setTextElideMode(Qt.TextElideMode.ElideNone)
+    made.setResizeMode(QListWidget.ResizeMode.Adjust)
+    made.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
     # napari's grey for a selected row is that of the swatch for "Cannot tell".
     made.setStyleSheet(
-        "QListWidget::item { height: 19px; padding: 0; }"
+        "QListWidget::item { padding: 1px 0; }"
         "QListWidget::item:selected { background: #12405e; color: white; }"
     )
     made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return made
+
+
+def mark_row(item: QListWidgetItem | QTableWidgetItem, is_marked: bool) -> None:
+    """Make a disagreement stand out."""
+    item.setData(Qt.ItemDataRole.ForegroundRole, QColor(AMBER) if is_marked else None)
 
 
 def field(tip: str, placeholder: str) -> QLineEdit:
@@ -104,6 +124,14 @@ def choice(tip: str) -> QComboBox:
     made = _WheellessComboBox()
     made.setToolTip(tip)
     made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    return made
+
+
+def few_choices(tip: str, *entries: str) -> QComboBox:
+    """Make a drop-down list that is as wide as its entries."""
+    made = choice(tip)
+    made.addItems(entries)
+    made.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     return made
 
 

@@ -1,14 +1,16 @@
 """Arranging widgets in rows, columns and tabs, and docks in napari's window."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
     QHBoxLayout,
+    QListWidget,
     QMainWindow,
     QScrollArea,
+    QSplitter,
     QTabBar,
     QToolButton,
     QVBoxLayout,
@@ -50,12 +52,29 @@ def column(*widgets: QWidget, spacing: int = 4) -> QWidget:
 
 def fill_with_column(dock: QWidget, *widgets: QWidget) -> None:
     """Stack widgets in a column that scrolls on a small screen."""
+    layout = QVBoxLayout(dock)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.addWidget(scrolling(*widgets))
+
+
+def scrolling(*widgets: QWidget, growing: Sequence[QWidget] = ()) -> QScrollArea:
+    """Those that are `growing` have the spare height, as far as they can use it."""
     content = column(*widgets)
     content.layout().setContentsMargins(6, 2, 6, 2)
     content.layout().addStretch()
-    layout = QVBoxLayout(dock)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.addWidget(_Scroller(content))
+    for each in growing:
+        content.layout().setStretchFactor(each, 1)
+    return _Scroller(content)
+
+
+def split(upper: QWidget, lower: QWidget, upper_share: float) -> QSplitter:
+    """One above the other, with a border that only the user moves, and never their content."""
+    made = QSplitter(Qt.Orientation.Vertical)
+    made.setChildrenCollapsible(False)
+    for each in (upper, lower):
+        made.addWidget(each)
+    made.setSizes([round(10_000 * share) for share in (upper_share, 1 - upper_share)])
+    return made
 
 
 class _Scroller(QScrollArea):
@@ -100,7 +119,7 @@ def tabify_when_docked(dock: QWidget, on_raised: Callable[[], None] | None = Non
 
 
 class Pages(QWidget):
-    """Tabs that are only as tall as the current page."""
+    """Tabs whose current page scrolls if it must, and whose lists fill the space below them."""
 
     def __init__(self, pages: Mapping[str, QWidget]) -> None:
         super().__init__()
@@ -109,7 +128,10 @@ class Pages(QWidget):
             self.tabs.addTab(title)
         for arrow in self.tabs.findChildren(QToolButton):
             arrow.setToolTip("More tabs.")
-        fill(self, self.tabs, *self._pages)
+        bar = row(self.tabs)
+        bar.layout().setContentsMargins(6, 0, 6, 0)
+        with_lists = [page for page in self._pages if page.findChild(QListWidget)]
+        fill(self, bar, scrolling(*self._pages, growing=with_lists), spacing=2)
         self.tabs.currentChanged.connect(self._show)
         self._show(0)
 
