@@ -14,6 +14,8 @@ from qtpy.QtCore import QPoint, QRect
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QWidget
 
+from napari_hact.images.reading import read_picture
+from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.state.placement import canvas_widget
@@ -23,6 +25,7 @@ MARK = "#ff4d6d"
 # Rows and columns of the sample.
 OUTLINE = [(110, 330), (70, 620), (230, 880), (560, 900), (740, 680), (700, 400), (420, 270)]
 RULER = [(300, 420), (520, 800)]
+CASES, CASE_SHAPE = [(100, 330), (100, 560), (300, 300), (300, 560), (400, 420)], (360, 360)
 
 
 class Window:
@@ -36,7 +39,9 @@ class Window:
 
     def wait(self) -> None:
         QTest.qWait(300)
-        while self.dock.runner.busy or self.dock.model.loader.busy or not self.dock.session.settled:
+        dock, worklist = self.dock, self.dock.worklist
+        runners = dock.runner, dock.model.loader, worklist.lister, worklist.opener, worklist.runner
+        while any(each.busy for each in runners) or not dock.session.settled:
             QTest.qWait(100)
         QTest.qWait(700)
 
@@ -72,6 +77,32 @@ def save(name: str, picture: Image.Image) -> None:
         picture.save(path, quality=quality, optimize=True)
         if path.stat().st_size <= MAX_BYTES:
             return
+
+
+def read_blinded(window: Window) -> None:
+    """A worklist of five pieces of the sample."""
+    dock, worklist = window.dock, window.dock.worklist
+    (folder := Path(os.environ[HOME_VARIABLE], "cases")).mkdir()
+    pixels, (height, width) = read_picture(SAMPLE).pixels, CASE_SHAPE
+    for number, (top, left) in enumerate(CASES, start=1):
+        piece = np.asarray(pixels[top : top + height, left : left + width])
+        Image.fromarray(piece).save(folder / f"skin-{number}.png")
+    window.viewer.layers.clear()
+    dock.blinded.click()
+    dock.open(folder)
+    for each in (dock.picker.presets["20x"], worklist.share, worklist.classify_all):
+        window.wait()
+        each.click()
+    for number in range(1, len(CASES) + 1):
+        window.wait()
+        dock.case.label.setEditText("Normal")
+        if number == 3:
+            save("step-blinded.jpg", window.picture(window.canvas, dock, marked=dock.blinded))
+        worklist.buttons["Done"].click()
+    window.wait()
+    summary = ImageQt.fromqpixmap(worklist.summary.grab()).convert("RGB")
+    save("step-summary.png", summary.quantize(64))
+    worklist.summary.close()
 
 
 def main() -> None:
@@ -119,7 +150,7 @@ def main() -> None:
     dock.pages.turn_to(dock.diagnosis.parentWidget())
     dock.diagnosis.label.setEditText("Skin")
     dock.diagnosis.comment.setPlainText("Not breast tissue, so the model does not apply.")
-    save("step-diagnosis.png", picture(dock.pages, marked=dock.diagnosis))
+    save("step-diagnosis.png", picture(dock, marked=dock.diagnosis))
 
     # An open menu is a window of its own, so it is pasted under its button.
     buttons, menu = picture(dock.files), ImageQt.fromqpixmap(dock.files.export.menu().grab())
@@ -128,6 +159,7 @@ def main() -> None:
     saving.paste(buttons)
     saving.paste(menu, (dock.files.export.geometry().right() + 9 - menu.width, buttons.height - 4))
     save("step-save.png", saving)
+    read_blinded(window)
     viewer.close()
 
 

@@ -112,6 +112,7 @@ def test_the_diagnosis_leads_the_report_and_the_exports(tmp_path):
     page = path.read_text("utf-8")
     text, colours = text_of(page), label_colours(MODEL)
     assert text.index("DCIS") < text.index("≠ Model disagrees: No carcinoma seen")
+    assert "Second opinion: Disagrees with the diagnosis: No carcinoma seen." in text
     assert (colours["InSitu"] in page, colours["NoCarcinoma"] in page) == (True, False)
     assert (text.count("cannot call atypia"), "Status" in text) == (1, False)
     write_regions(review, path)

@@ -97,7 +97,9 @@ def _section(review: Review, roi: Roi, blinded: Reading) -> dict[str, Any]:
         "reading": reading,
         "blinded": blinded,
         "opinions": [each for each in (result.opinions[0], second) if each] if result else [],
-        "second": second_opinion_in_words(result.opinions[0], second) if result and second else "",
+        "second": second_opinion_in_words(result.opinions[0], second, reading)
+        if result and second
+        else "",
         "wording": reading.answered or absent,
         "colour": reading.colour,
         "path": _svg_path(outline),

@@ -11,6 +11,7 @@ from napari_hact.review.result import Opinion
 from napari_hact.review.review import Review
 from napari_hact.spec.answer import Answer, ModelNote
 
+_VERDICTS = {"agrees": "Model agrees", "disagrees": f"{UNLIKE} Model disagrees"}
 _DECISIVE_SHARE = 0.1
 _FEWEST = 5
 _CLEAR_DIFFERENCE = 0.5
@@ -36,8 +37,7 @@ def reasons(answer: Answer, model: ModelNote) -> str:
 
 def verdict_in_words(reading: Reading) -> str:
     """What introduces the model's answer under a diagnosis."""
-    words = {"agrees": "Model agrees", "disagrees": f"{UNLIKE} Model disagrees"}
-    return words.get(reading.verdict or "", "Model")
+    return _VERDICTS.get(reading.verdict or "", "Model")
 
 
 def blinding_in_words(review: Review) -> str:
@@ -64,8 +64,20 @@ def disagree(first: Opinion, second: Opinion) -> bool:
     return second.is_meaningful and set(first.among).isdisjoint(second.among)
 
 
-def second_opinion_in_words(first: Opinion, second: Opinion) -> str:
-    """Models with one encoder make the same mistakes, so their agreement shows little."""
+def second_opinion_in_words(first: Opinion, second: Opinion, reading: Reading | None = None) -> str:
+    """Models with one encoder make the same mistakes, so their agreement shows little.
+
+    Beside a diagnosis it is held against that, as "does not disagree" would seem to mean it.
+    """
+    if reading and reading.diagnosis:
+        verdict = reading._replace(answer=second).verdict
+        view = (
+            f"{verdict.capitalize()} with the diagnosis: "
+            if verdict and verdict in _VERDICTS
+            else ""
+        )
+        is_alike = first.model.encoder == second.model.encoder and not disagree(first, second)
+        return f"{view}{second.wording}.{' The models share an encoder.' * is_alike}"
     if not second.says.classes:
         return f"Disagrees. {not_ruled_out(second)}" if disagree(first, second) else second.wording
     if disagree(first, second):

@@ -210,13 +210,14 @@ def test_classify_all_goes_on_where_it_stopped_and_stays_blinded(
 
 
 def test_a_case_that_is_too_large_is_scanned_and_one_that_has_gone_is_named(
-    dock, folder, idle, click, monkeypatch
+    dock, skin, folder, idle, click, monkeypatch
 ):
     def too_large(*_):
         raise TooLargeError("It is over the limit.")
 
     for name in "cde":
         (folder / f"{name}.png").unlink()
+    Image.fromarray(skin).save(folder / "b.png")
     dock.open(folder)
     idle()
     dock.picker.set_mpp(0.5)
@@ -228,7 +229,7 @@ def test_a_case_that_is_too_large_is_scanned_and_one_that_has_gone_is_named(
     click(dock.worklist.classify_all)
     idle()
     assert dock.worklist.activity.error.text().startswith("a.png: ")
-    assert ["model: " in line for line in lines(dock.worklist.list)] == [False, True], (lines(dock.worklist.list), dock.worklist.activity.error.text())
+    assert ["model: " in line for line in lines(dock.worklist.list)] == [False, True]
     review = FILES.submit(WorkingCopies().find, fingerprint).result().review
     assert (review.scan.is_complete, review.regions) == (True, ())
     assert review.slide.pixels.shape[:2] == review.slide.shape
@@ -241,6 +242,8 @@ def test_blinded_the_window_is_the_same_before_and_after_the_model_has_run(
     dock.blinded.click()
     roi = draw([(0, 200), (200, 400)])
     dock.session.finish_edits()
+    on_screen(viewer, dock)  # A tab fills in when it is first shown.
+    settle(dock, dock.device)
     idle()
     before = on_screen(viewer, dock)
     dock.scan.start(is_whole=True)

@@ -167,7 +167,7 @@ class AnswerPanel(QWidget):
         if opinion and opinion.model.differs_from(self._model.note):
             message = f"From {opinion.model.title}, not the model above. {message}"
         show_text(self.message, message if roi and roi.result else "")
-        self._show_second_opinion(result)
+        self._show_second_opinion(result, reading)
         self.facts.setText(_facts(result) if result and opinion and opinion.prediction else "")
         self.setVisible(bool(roi and roi.result))
 
@@ -184,13 +184,13 @@ class AnswerPanel(QWidget):
         for each in (self.verdict, self.headline, self.percent):
             _restyle(each, style)
 
-    def _show_second_opinion(self, result: Result | None) -> None:
+    def _show_second_opinion(self, result: Result | None, reading: Reading) -> None:
         if result is None or result.second is None:
             show_text(self.second_opinion, "")
             return
         first, other = result.opinions[0], result.second
         _restyle(self.second_opinion, _WARNING if disagree(first, other) else "")
-        view = second_opinion_in_words(first, other)
+        view = second_opinion_in_words(first, other, reading)
         show_text(self.second_opinion, f"Second opinion ({other.model.network}): {view}")
 
 

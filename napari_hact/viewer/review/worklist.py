@@ -141,6 +141,8 @@ class WorklistPanel(QWidget):
                 words = reading.line
             elif reading and reading.answer:
                 words = f"{case.status} · model: {reading.answered}"
+            elif review and review.scan and not review.scan.planned:
+                words = f"{case.status} · the scan found no tissue"
             item.setText(f"{'✓' if case.status == DONE else '○'} {case.item.title}: {words}")
             item.setIcon(swatch(reading.colour) if reading and reading.line else self._no_swatch)
             item.setToolTip(case.problem and plain_tip(case.problem))
