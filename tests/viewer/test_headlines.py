@@ -53,11 +53,13 @@ def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbo
     assert len(tabs) == 1
 
 
-def test_a_diagnosis_leads_and_a_disagreement_is_marked(dock, answer, qtbot):
+def test_a_diagnosis_leads_and_a_disagreement_is_marked(dock, answer, settle, qtbot):
     colours, tags = label_colours(dock.answer.opinion.model), dock.session.outlines.tags
 
     def shown():
-        qtbot.wait(100)
+        settle(dock)
+        for _ in range(3):  # The tags and the list's height each follow a turn later.
+            qtbot.wait(10)
         texts = tags.shown[0], dock.regions.list.item(0), dock.answer.diagnosis, dock.answer.verdict
         return [each.text() for each in texts]
 
