@@ -76,7 +76,8 @@ def second_opinion_in_words(first: Opinion, second: Opinion, reading: Reading | 
             if verdict and verdict in _VERDICTS
             else ""
         )
-        is_alike = first.model.encoder == second.model.encoder and not disagree(first, second)
+        is_shared = first.model.encoder == second.model.encoder
+        is_alike = is_shared and bool(second.says.classes) and not disagree(first, second)
         return f"{view}{second.wording}.{' The models share an encoder.' * is_alike}"
     if not second.says.classes:
         return f"Disagrees. {not_ruled_out(second)}" if disagree(first, second) else second.wording

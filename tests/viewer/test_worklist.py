@@ -95,6 +95,7 @@ def test_five_cases_read_blinded_to_the_summary_and_a_report(
     assert (classified, worklist.classify_all.text()) == (list("abcde"), "All classified")
     assert lines(worklist.list) == [f"○ {name}.png: not started" for name in "abcde"]
     assert not worklist.order.isEnabled()
+    assert worklist.height() > worklist.parentWidget().height() - 10
 
     click(worklist.buttons["Done"])
     assert "Give your diagnosis first" in dock.activity.error.text()
@@ -207,6 +208,31 @@ def test_classify_all_goes_on_where_it_stopped_and_stays_blinded(
     dock.case.label.setEditText("Invasive")
     click(dock.commit.button)
     assert not state.review.commitment.was_blinded
+
+
+def test_the_folders_pixel_size_is_remembered_and_can_be_corrected(dock, folder, idle, click):
+    worklist = dock.worklist
+
+    def share(mpp):
+        dock.picker.set_mpp(mpp)
+        idle()
+        click(worklist.share)
+
+    dock.open(folder)
+    idle()
+    share(0.5)
+    for row, own in ((3, None), (4, 1.0)):
+        worklist.list.setCurrentRow(row)
+        idle()
+        dock.case.label.setEditText("Normal")
+        if own:
+            dock.picker.set_mpp(own)
+    for mpp in (0.5, 0.25):
+        dock.open(folder)
+        idle()
+        assert (dock.picker.image.name, dock.picker.mpp.text()) == ("a", str(mpp))
+        assert [case.review.pixel_size[0] for case in worklist.cases.all] == [mpp] * 4 + [1]
+        share(0.25)
 
 
 def test_a_case_that_is_too_large_is_scanned_and_one_that_has_gone_is_named(

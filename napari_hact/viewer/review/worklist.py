@@ -117,6 +117,7 @@ class WorklistPanel(QWidget):
             each.show()
 
     def _on_read(self, case: ListedCase) -> None:
+        self._size_open_case()  # The folder's may be known only from this case.
         if is_last := case is self.cases.all[-1]:
             self._sort()
         if self.list.currentRow() < 0 and (case.status in (NEW, BEGUN) or is_last):
@@ -231,13 +232,19 @@ class WorklistPanel(QWidget):
         self._close_case()
 
     def _show_case(self, case: ListedCase, layer: LayerData) -> None:
-        self._close_case(self._picker.add(layer))
+        self._close_case(image := self._picker.add(layer))
+        image.name = layer[1]["name"]  # napari numbers it if the case before had the same.
         if self._state.is_open:
+            self.cases.opened(case)
+            self._size_open_case()
+
+    def _size_open_case(self) -> None:
+        """Its pixel size goes through its layer, unlike that of the cases that are not open."""
+        for case in self.cases.open[:1]:
             before = self._state.whole_review
             if (review := self.cases.sized(case, before)) != before:
                 self._picker.set_mpp(review.folder_mpp)
                 self._state.edit(folder_mpp=review.folder_mpp)
-            self.cases.opened(case)
 
     def _step(self, by: int) -> None:
         index = self.list.currentRow() + by

@@ -130,7 +130,7 @@ class Pages(QWidget):
             arrow.setToolTip("More tabs.")
         bar = row(self.tabs)
         bar.layout().setContentsMargins(6, 0, 6, 0)
-        with_lists = [page for page in self._pages if page.findChild(QListWidget)]
+        with_lists = [page for page in self._pages if page.findChildren(QListWidget)]
         fill(self, bar, scrolling(*self._pages, growing=with_lists), spacing=2)
         self.tabs.currentChanged.connect(self._show)
         self._show(0)
