@@ -53,7 +53,7 @@ def test_every_shortcut_works_when_it_is_pressed(
         assert dock.runner.busy
         settle(dock)
     for toggle in drawing.TOGGLES:
-        before = viewer.layers[toggle.name].visible
+        before = toggle is drawing.EVIDENCE
         press(toggle.key)
         assert viewer.layers[toggle.name].visible is not before
     answers.append(tmp_path / "a.hact")

@@ -4,6 +4,7 @@ import pytest
 from made_answers import answering
 from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QProgressBar
+from showing import visible
 
 from napari_hact.exchange.review_tables import region_rows
 from napari_hact.review.colouring import NO_CLASS, NOT_JUDGED, label_colours
@@ -47,7 +48,7 @@ def test_each_kind_of_headline_is_the_same_everywhere(viewer, dock, answer, qtbo
         assert colour == dock.session.state.review.colour(roi)
         assert colour in tags.shown[0].styleSheet()
         assert dock.session.results.evidence_for == evidence
-        assert viewer.layers["Evidence"].visible == bool(evidence)
+        assert ("Evidence" in visible(viewer)) == bool(evidence)
         assert next(region_rows(dock.session.state.review))["headline"] == line
         tabs.add(dock.pages.tabs.mapTo(dock, QPoint()).y())
     assert len(tabs) == 1
@@ -120,7 +121,7 @@ def test_unfamiliar_tissue_shows_nothing_of_a_class(viewer, dock, image, answer)
     assert (dock.answer.second_opinion.text(), dock.evidence.classes.isVisible()) == ("", False)
     for toggle in (drawing.EVIDENCE, drawing.NUCLEAR_EVIDENCE, drawing.LESION):
         assert not dock.toggles.boxes[toggle].isEnabled()
-        assert not viewer.layers[toggle.name].data.any()
+        assert toggle.name not in viewer.layers or not viewer.layers[toggle.name].data.any()
     centre = maps.nuclei.centroids_um[maps.nuclei.areas_um2.argmax()] + (0, 75)
     description = dock.session.pointer.description(centre)
     assert ("Nucleus" in description, "Evidence" in description) == (True, False)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from made_answers import KINDS, answering
 from qtpy.QtWidgets import QMessageBox
+from showing import show
 
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.pipeline.jobs import Stage
@@ -151,6 +152,7 @@ def test_a_random_sequence_of_actions(
     dock.outline.choose_whole()
     settle(dock, pipeline, dock.scan)
     count = classify().n_nuclei
+    show(dock, drawing.CELL_GRAPH)
     assert len(viewer.layers["Cell graph nodes"].data) == count
     assert all(box.isEnabled() for box in dock.toggles.boxes.values())
     assert "A job failed" not in caplog.text

@@ -5,6 +5,7 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox
+from showing import show
 
 import napari_hact
 from napari_hact.images.grids import values_at
@@ -42,8 +43,9 @@ def test_from_opening_a_bach_image_to_a_class(viewer, dock, data, classify, clic
     assert dock.answer.headline.text() == analysis.says.title
     assert dock.answer.percent.isVisible() == (alone.status == "ok")
     assert "no confirmation" in dock.answer.second_opinion.text()
+    assert names(viewer) == {image.name, "Evidence"}
+    show(dock)
     assert names(viewer) == OVERLAYS | {image.name}
-    assert {layer.name for layer in viewer.layers if layer.visible} == {image.name, "Evidence"}
     assert viewer.layers["Nuclei"].data.max() == analysis.n_nuclei > 600
     assert len(viewer.layers["Assignment"].data) > 0.99 * analysis.n_nuclei
     np.testing.assert_allclose(corners(viewer.layers["Tissue regions"]), corners(image))
@@ -57,6 +59,7 @@ def test_the_sample_says_that_it_is_skin_and_gives_no_confident_class(viewer, do
     classify()
     assert dock.answer.headline.text() in ("Cannot tell", "Unfamiliar tissue")
     assert not dock.answer.percent.isVisible()
+    show(dock)
     lacking = {"Evidence", "Nuclear evidence", "Lesion map"}
     assert names(viewer) == OVERLAYS - lacking | {dock.picker.image.name}
 
@@ -73,7 +76,9 @@ def test_overlays_sit_exactly_on_the_image(place, viewer, dock, skin, classify):
     image = viewer.add_image(skin.repeat(2, 0).repeat(2, 1), **place)
     dock.picker.set_mpp(0.25)
     classify()
+    show(dock, drawing.NUCLEI, drawing.CELL_GRAPH)
     image.translate += 40
+    show(dock)
     for name in ("Normalised", "Nuclei", "Tissue regions", "Evidence", "Attention", "Lesion map"):
         np.testing.assert_allclose(corners(viewer.layers[name]), corners(image), atol=1e-3)
     assert {layer.units for layer in viewer.layers} == {image.units}
@@ -97,6 +102,7 @@ def test_a_drawn_region_is_what_is_classified(
     draw(vertices, kind)
     assert dock.classifier.button.text() == "Classify region 1"
     assert classify().tissue_mm2 == pytest.approx(area_px * 0.25e-6, rel=0.05)
+    show(dock, drawing.NUCLEI)
     assert corners(viewer.layers["Nuclei"])[0] == pytest.approx(image.data_to_world((99.5, 49.5)))
     dock.outline.choose_whole()
     assert dock.classifier.button.text() == "Classify image"
@@ -111,17 +117,18 @@ def test_an_outline_does_not_carry_over_to_the_next_image(
     assert classify().tissue_mm2 == pytest.approx(0.0474, rel=0.02)
 
 
-def test_reused_layers_show_nothing_of_the_last_image(viewer, dock, image, skin, classify, settle):
+def test_layers_show_nothing_of_the_last_image(viewer, dock, image, skin, classify, settle):
     classify()
+    show(dock, drawing.NORMALISED, drawing.NUCLEI, drawing.CELL_GRAPH)
     nuclei = viewer.layers["Nuclei"]
     nuclei.paint((5, 5), 9999)
     settle(dock)
     other = viewer.add_image(skin[:300, ::-1], scale=(0.6, 0.6), translate=(900, 0), units="µm")
     settle(dock)
-    assert not any(np.any(viewer.layers[name].data) for name in OVERLAYS)
+    assert not names(viewer) & OVERLAYS
     assert not dock.toggles.boxes[drawing.EVIDENCE].isEnabled()
     count = classify().n_nuclei
-    nuclei.undo()
+    (nuclei := viewer.layers["Nuclei"]).undo()
     assert nuclei.data.max() == len(viewer.layers["Cell graph nodes"].data) == count
     assert viewer.layers.index(other) < viewer.layers.index("Normalised")
     for name in ("Nuclei", "Evidence"):
@@ -134,6 +141,7 @@ def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
     monkeypatch.setattr("napari_hact.viewer.layers.drawing._MAX_FLAT_PIXELS", 1000)
     monkeypatch.setattr("napari_hact.viewer.layers.drawing._SMALLEST_LEVEL", 100)
     count = classify().n_nuclei
+    show(dock, drawing.NUCLEI)
     assert viewer.layers["Nuclei"].multiscale
     dock.corrections.begin("nuclei", "fill", erases=True)
     nuclei = viewer.layers["Nuclei"]
@@ -144,7 +152,7 @@ def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
 def test_toggles_and_a_second_click(viewer, dock, image, classify):
     classify()
     for toggle in drawing.TOGGLES:
-        before = viewer.layers[toggle.name].visible
+        before = toggle is drawing.EVIDENCE
         dock.toggles.boxes[toggle].click()
         assert viewer.layers[toggle.name].visible is not before
     viewer.layers["Nuclei"].visible = False
@@ -228,15 +236,16 @@ def test_clicking_twice_and_closing_the_dock_mid_run(
     reopened = open_dock("Review")
     click(reopened.classifier.button)
     settle(reopened)
-    assert names(viewer) == OVERLAYS | {"skin"}
+    assert names(viewer) == {"skin", "Evidence"}
 
 
-def test_replacing_the_image_at_once_does_not_crash_the_canvas(viewer, skin, classify, qtbot):
+def test_replacing_the_image_at_once_does_not_crash_the_canvas(viewer, dock, skin, classify, qtbot):
     for _ in range(2):
         viewer.layers.clear()
         viewer.add_image(skin, name="skin", scale=(0.5, 0.5), units="µm")
         qtbot.wait(100)
         classify()
+        show(dock)
     assert names(viewer) == OVERLAYS | {"skin"}
 
 
@@ -244,6 +253,7 @@ def test_nuclei_have_their_measures_and_can_be_coloured_by_them(
     viewer, dock, image, classify, settle
 ):
     count = classify().n_nuclei
+    show(dock, drawing.NUCLEI)
     nuclei = viewer.layers["Nuclei"]
     assert nuclei.features.shape == (count, 1 + 24 + 2)
     assert nuclei.features["area_um2"][4] == pytest.approx((nuclei.data == 5).sum() / 4)

@@ -10,11 +10,13 @@ from PIL import Image
 from qtpy.QtCore import QMimeData, QPointF, Qt, QTimer, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QApplication, QMessageBox
+from showing import show
 from skimage.registration import phase_cross_correlation
 
 from napari_hact.exchange.saved_review import WorkingCopies
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import SAMPLE
+from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.state.reader import reader_for
 from napari_hact.viewer.worker import FILES
 
@@ -105,6 +107,7 @@ def test_overlays_sit_on_their_nuclei_at_every_level(
     settle(dock)
     draw([(501, 763), (1300, 1705)])
     classify()
+    show(dock, drawing.NUCLEI)
     image, nuclei = viewer.layers["a"], viewer.layers["Nuclei"]
     nuclei.contour, viewer.canvas.overlays.scale_bar.visible = 0, False
     viewer.scene.camera.center, viewer.scene.camera.zoom = (225, 310), 4
@@ -166,6 +169,7 @@ def test_editing_an_outline_makes_only_its_own_result_stale(
     assert (dock.answer.opinion, dock.answer.headline.text()) == (None, "Out of date")
     assert dock.classifier.button.text() == "Classify region 2"
     assert classify().tissue_mm2 == pytest.approx(whole - 0.0025, abs=3e-4)
+    show(dock, drawing.NUCLEI)
     assert viewer.layers["Nuclei"].data[52:148, 52:148].max() == 0
 
     layer, review = viewer.layers["Regions"], dock.session.state.review
@@ -212,6 +216,7 @@ def test_unsaved_work_is_on_disk_at_once_and_is_not_replaced_unasked(
     classify()
     answers.append(tmp_path / "a.hact")
     click(dock.files.save)
+    show(dock, drawing.SUPERPIXELS)
     viewer.layers["Tissue regions"].paint((9, 9), 999)
     state = dock.session.state
     qtbot.waitUntil(lambda: bool(state.current.corrections))

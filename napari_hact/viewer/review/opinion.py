@@ -97,8 +97,8 @@ class CorrectionTools(QWidget):
         if maps is None:
             return
         overlays.reset_tools()
-        overlays.set_shown(CORRECTABLE[kind], True)
         overlays.make_editable(CORRECTABLE[kind])
+        overlays.set_shown(CORRECTABLE[kind], True)
         if (layer := overlays.main_layer(CORRECTABLE[kind])) is not None:
             self._session.viewer.layers.selection.active = layer
             layer.brush_size = _BRUSH_UM[kind] * len(layer.data) / maps.region.size_um[0]
@@ -118,7 +118,7 @@ class CorrectionTools(QWidget):
         overlays, roi = self._session.overlays, self._state.current
         for kind, toggle in CORRECTABLE.items():
             is_ours = overlays.owner is self._session.results
-            self.menus[kind].setEnabled(is_ours and overlays.main_layer(toggle) is not None)
+            self.menus[kind].setEnabled(is_ours and overlays.offers(toggle))
         for name, each in self.types.items():
             each.setEnabled(self._session.retyper.is_possible)
             each.setChecked(name == self._session.retyper.type)
