@@ -1,26 +1,34 @@
 """The Scan tab: scanning the slide or a large region, and listing the places to look at."""
 
+from collections.abc import Iterator
 from functools import partial
 
-import shapely
 from qtpy.QtCore import QEvent, QSignalBlocker
-from qtpy.QtWidgets import QLabel, QListWidgetItem, QWidget
+from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
-from napari_hact.review.colouring import NOT_JUDGED, class_key, colour_of
-from napari_hact.review.marks import Stroke
-from napari_hact.review.scan import Scan, Window
-from napari_hact.viewer.layers.scan import MAPS
-from napari_hact.viewer.review import jobs
+from napari_hact.images.picture import Extent
+from napari_hact.review.marks import strokes_of
+from napari_hact.review.scan import Scan
+from napari_hact.review.scan_colours import CLASS, SUSPICION, map_key, map_names
+from napari_hact.review.slide_map import Finding, SlideMap
+from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.review.findings import FindingList
+from napari_hact.viewer.review.jobs import ChosenModel
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
+from napari_hact.viewer.state.images import picture_of
 from napari_hact.viewer.state.placement import zoom_to
-from napari_hact.viewer.text import plain_tip, show_text, text_label
+from napari_hact.viewer.text import show_text, text_label
 from napari_hact.viewer.widgets.activity import Activity
-from napari_hact.viewer.widgets.controls import button, choice, short_list
+from napari_hact.viewer.widgets.controls import button, choice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import column, fill, row
-from napari_hact.viewer.widgets.legends import colour_key, heat_ramp, swatch
-from napari_hact.viewer.worker import Runner
+from napari_hact.viewer.widgets.legends import colour_key, heat_ramp
+from napari_hact.viewer.worker import Runner, single_shot
+
+_UPDATE_MILLISECONDS = 1000
+_UPDATES_TO_A_WRITE = 20
+_SURROUNDINGS_UM = 120
 
 
 class ScanPanel(QWidget):
@@ -28,38 +36,46 @@ class ScanPanel(QWidget):
         super().__init__()
         self._session, self._state = session, session.state
         self._picker, self._model = picker, model
-        self._scan: Scan | None = None
-        self._top: list[Window] = []
+        self._listed: SlideMap | None = None
+        self._latest: tuple[str, Scan] | None = None
+        """A slide's fingerprint, and its scan that the review has yet to get."""
+        self._updates = 0
         self.runner = Runner(self)
         self.activity = Activity(self.runner)
         self.whole = button(
-            "", "Classify all tissue, window by window.", partial(self.start, is_whole=True)
+            "",
+            "Map all the tissue roughly, and classify the most suspicious places in detail.",
+            partial(self.start, is_whole=True),
         )
         self.part = button(
             "", "Scan only within the chosen region.", partial(self.start, is_whole=False)
         )
-        self._start_buttons = row(self.whole, self.part)
+        self.every_window = QCheckBox("All in detail")
+        self.every_window.setToolTip("Classify every window in detail, which takes longer.")
+        self._start_buttons = row(self.whole, self.part, self.every_window)
         self.summary, self.classes = text_label(), QLabel()
         self.classes.setWordWrap(True)
-        self.maps = choice("What the map on the slide shows.")
-        for name in MAPS:
-            self.maps.addItem(f"{name} map", name)
-        self.maps.addItem("No map")
+        self.maps = choice("What the map on the slide shows. It fades as you zoom in.")
+        self.maps.setMinimumWidth(120)
         ramp = heat_ramp("From the mildest class to the worst.")
-        self._ramp = row(QLabel("low"), ramp, QLabel("high"), stretch=1)
-        self.top = short_list("The places to look at first. Click one to go there.", 3)
-        self.add = button("Make it a region", "Add the chosen place to the regions.", self._add)
-        self._results = column(row(self.maps, self._ramp, self.add), self.classes, self.top)
+        self._ramp = row(QLabel("low"), ramp, QLabel("high"), QWidget(), stretch=3)
+        self.top = FindingList()
+        self.add = self.top.add
+        self._results = column(
+            row(self.maps, column(self._ramp, self.classes), stretch=1), self.top
+        )
         fill(self, self._start_buttons, self.activity, self.summary, self._results)
 
-        self.maps.currentIndexChanged.connect(self._show_map)
+        self._update_timer = single_shot(self, self._update_review, _UPDATE_MILLISECONDS)
+        self.maps.currentIndexChanged.connect(self._choose_map)
         self.top.currentRowChanged.connect(self._go_to)
         self.top.itemClicked.connect(lambda _: self._go_to(self.top.currentRow()))
+        self.top.region_asked.connect(self._add)
         self.runner.busy_changed.connect(self._on_busy)
         self._state.changed.connect(self._show)
         model.described.connect(self._show)
-        for source in (self._state.opened, picker.changed):
-            source.connect(self.runner.cancel)
+        self._state.opened.connect(self._on_opened)
+        picker.changed.connect(self.runner.cancel)
         self._show()
 
     def start(self, *, is_whole: bool) -> None:
@@ -68,10 +84,12 @@ class ScanPanel(QWidget):
             if not is_whole:
                 self._session.outlines.finish()
                 extent = self._session.chosen_extent(self._state.image)
-            self.runner.start(partial(jobs.scan, self._model.chosen, extent), self._on_progress)
+            work = partial(_scan, self._model.chosen, extent, self.every_window.isChecked())
+            self.runner.start(work, self._on_progress)
 
     def showEvent(self, _: QEvent) -> None:
         self._session.scan.set_visible(True)
+        self._show()
 
     def hideEvent(self, _: QEvent) -> None:
         """Hide the map, which would cover the tissue and the evidence in the other tabs."""
@@ -79,17 +97,32 @@ class ScanPanel(QWidget):
             self._session.scan.set_visible(False)
 
     def _on_progress(self, scan: Scan) -> None:
-        # The scan's own journal covers a crash, so the review is not written for each window.
-        review = self._state.review.model_copy(update={"scan": scan})
-        self._state.update(review, write=scan.is_complete or len(scan.windows) % 30 == 0)
+        """Windows come faster than the map can be drawn."""
+        self._latest = self._state.fingerprint, scan
+        if scan.is_complete or not self._update_timer.isActive():
+            self._update_review()
+
+    def _update_review(self) -> None:
+        latest, self._latest = self._latest, None
+        if latest and self._state.is_open and latest[0] == self._state.fingerprint:
+            self._updates += 1
+            # The scan's own journal covers a crash, so the review is seldom written.
+            review = self._state.review.model_copy(update={"scan": latest[1]})
+            self._state.update(review, write=self._updates % _UPDATES_TO_A_WRITE == 0)
+            self._update_timer.start()
+
+    def _on_opened(self) -> None:
+        self._latest = None
+        self.runner.cancel()
 
     def _on_busy(self, busy: bool) -> None:
         self._start_buttons.setHidden(busy)
+        self._update_review()
         self._state.write_soon()
 
     def _show(self) -> None:
-        state = self._state
-        scan, roi = state.review.fresh_scan if state.is_open else None, state.current
+        state, slide = self._state, self._session.scan.slide
+        scan, roi = slide.scan if slide else None, state.current
         is_whole = bool(scan and scan.box.shape == state.review.slide.shape)
         verb = "Resume scan of" if scan and not scan.is_complete else "Scan"
         self.whole.setText(f"{verb if is_whole else 'Scan'} the slide")
@@ -101,49 +134,52 @@ class ScanPanel(QWidget):
             self.summary.setText(f"From {scan.model.title}. " * is_other + scan.summary())
         else:
             self.summary.setText("A scan maps the tissue, and lists the places to look at first.")
-        before, self._scan = self._scan, scan
-        if scan is not before and scan is not None:
-            self._show_scan(scan)
+        if slide and slide is not self._listed and self.isVisible():
+            self._listed = slide
+            self.top.show_findings(slide, picture_of(self._session.viewer, state.image))
+            self.top.setVisible(bool(self.top.findings))
+            self._list_maps(slide)
 
-    def _show_scan(self, scan: Scan) -> None:
-        chosen = self._top[self.top.currentRow()] if self.top.currentRow() >= 0 else None
-        listing = scan.listing()
-        self._top = [window for _, window in listing]
-        with QSignalBlocker(self.top):
-            self.top.clear()
-            for caption, window in listing:
-                colour = colour_of(window, scan.model)
-                item = QListWidgetItem(swatch(colour), f"{caption}: {scan.wording(window)}")
-                item.setToolTip(plain_tip(window.message))
-                self.top.addItem(item)
-            self.top.setCurrentRow(self._top.index(chosen) if chosen in self._top else -1)
-        self.top.setVisible(bool(self._top))
-        self.add.setEnabled(self.top.currentRow() >= 0)
-        self.maps.model().item(0).setEnabled(bool(scan.weights))
-        if not scan.weights and self.maps.currentIndex() == 0:
-            self.maps.setCurrentIndex(1)
-        self._show_map()
+    def _list_maps(self, slide: SlideMap) -> None:
+        names = [*map_names(slide), None]
+        with QSignalBlocker(self.maps):
+            if names != [self.maps.itemData(index) for index in range(self.maps.count())]:
+                self.maps.clear()
+                for name in names:
+                    self.maps.addItem(f"{name or 'No'} map", name)
+            self.maps.setCurrentIndex(names.index(self._session.scan.map_name))
+        self._show_key()
 
-    def _show_map(self) -> None:
-        self._session.scan.show_map(name := self.maps.currentData())
-        self._ramp.setVisible(name == "Suspicion")
-        key = ""
-        if self._scan and name == "Class":
-            key = colour_key(class_key(self._scan.model)) + ". A paler class is only a leaning."
-        elif self._scan and name and self._scan.unjudged_windows():
-            key = colour_key({"Not judged": NOT_JUDGED})
-        show_text(self.classes, key)
+    def _choose_map(self) -> None:
+        self._session.scan.show_map(self.maps.currentData())
+        self._show_key()
+
+    def _show_key(self) -> None:
+        name = self.maps.currentData()
+        self._ramp.setVisible(name == SUSPICION)
+        key = colour_key(map_key(self._listed.scan, name)) if self._listed and name else ""
+        show_text(self.classes, key + ". A paler class is only a leaning." * (name == CLASS))
 
     def _go_to(self, index: int) -> None:
-        if self._scan and 0 <= index < len(self._top):
-            self.add.setEnabled(True)
-            box = self._scan.box_of(self._top[index])
-            around = shapely.box(*box).buffer(box.shape[0] / 4)
-            zoom_to(self._session.viewer, self._state.image, around.bounds)
+        if (slide := self._session.scan.slide) and 0 <= index < len(self.top.findings):
+            margin = _SURROUNDINGS_UM / slide.scan.pixel_size[0]
+            left, top, right, bottom = self.top.findings[index].outline.bounds
+            bounds = left - margin, top - margin, right + margin, bottom + margin
+            zoom_to(self._session.viewer, self._state.image, bounds)
 
-    def _add(self) -> None:
-        if self._scan and (index := self.top.currentRow()) >= 0:
-            left, top, right, bottom = self._scan.box_of(self._top[index])
-            corners = (left, top), (right, top), (right, bottom), (left, bottom)
-            with self.activity.showing_errors():
-                self._state.add([("From the scan", (Stroke(kind="rectangle", corners=corners),))])
+    def _add(self, finding: Finding) -> None:
+        """A second click chooses the region that the first one made."""
+        with self.activity.showing_errors():
+            strokes = strokes_of(finding.outline)
+            if made := next((each for each in self._state.rois if each.strokes == strokes), None):
+                self._state.choose(made.id)
+            else:
+                self._state.add([("From the scan", strokes)])
+
+
+def _scan(
+    chosen: ChosenModel, extent: Extent, every_window: bool, progress: Progress
+) -> Iterator[Scan]:
+    from napari_hact.batch.scanning import scan_steps
+
+    return scan_steps(extent, chosen.loaded(), progress, every_window=every_window)
