@@ -45,6 +45,8 @@ def run(table, image, mpp, folder) -> None:
         with (folder / "windows.csv").open(encoding="utf-8") as file:
             area = sum(float(row["tissue_mm2"] or 0) for row in csv.DictReader(file))
         table.time(f"scan: {name} pixels square, {area:.0f} mm² of tissue", spent, f"{peak:.1f} GB")
+    spent, peak = command("scan", large, "--every-window", "--out", folder)
+    table.time("scan: then the rest of the larger in detail", spent, f"{peak:.1f} GB")
     spent, peak = command("classify", large, "--model", SECOND_OPINION, "--out", folder)
     table.time("MS-RGCN on all of the larger, as one graph", spent, f"{peak:.1f} GB")
 

@@ -14,8 +14,10 @@ from napari_hact.exchange.outlines import read_outlines
 from napari_hact.exchange.scan_files import write_scan
 from napari_hact.images.picture import Picture
 from napari_hact.images.reading import read_picture
-from napari_hact.review.colouring import NOT_JUDGED, class_key, class_map, suspicion_map
+from napari_hact.review.colouring import NOT_JUDGED, class_key
 from napari_hact.review.scan import Scan, Window
+from napari_hact.review.scan_colours import CLASS, SUSPICION, map_colours
+from napari_hact.review.slide_map import SlideMap
 from napari_hact.runtime.errors import CancelledError, RefusedError
 from napari_hact.spec.answer import ModelNote
 
@@ -95,7 +97,7 @@ def test_suspicion_needs_an_order_or_a_harmless_class(classes, ordered, suspicio
     )
     assert (scan.suspicion(sure), scan.suspicion(strange)) == (suspicion, None)
     assert scan.top_windows() == [sure]
-    assert suspicion_map(scan)[0, 2, 3] > 0
+    assert map_colours(SlideMap(scan), SUSPICION)[0, 4, 3] > 0
 
 
 def test_a_scan_shows_each_answer_and_all_that_it_could_not_judge(model, skin, tmp_path):
@@ -107,15 +109,16 @@ def test_a_scan_shows_each_answer_and_all_that_it_could_not_judge(model, skin, t
     place = {"pixel_size": (1, 1), "box": (0, 0, 450, 30), "grid": (1, 15)}
     scan = Scan(model=note, planned=len(windows), windows=windows, **place)
     titles = {ImageColor.getrgb(colour): title for title, colour in class_key(note).items()}
-    assert [titles[tuple(each)] for each in class_map(scan)[0, ::2, :3].tolist()] == [
+    classes, suspicion = (map_colours(SlideMap(scan), name)[0, ::4] for name in (CLASS, SUSPICION))
+    assert [titles[tuple(each)] for each in classes[:, :3].tolist()] == [
         *["Invasive carcinoma"] * 2,
         "Carcinoma: in situ or invasive",
         "No carcinoma seen",
         *["Cannot tell"] * 2,
         *["Not judged"] * 2,
     ]
-    for draw in (class_map, suspicion_map):
-        assert draw(scan)[0, 12::2].tolist() == [[*ImageColor.getrgb(NOT_JUDGED), 255]] * 2
+    for colours in (classes, suspicion):
+        assert colours[6:].tolist() == [[*ImageColor.getrgb(NOT_JUDGED), 255]] * 2
     assert "1 unfamiliar, 1 refused. The model could not judge 2" in scan.summary()
     assert [(caption, scan.wording(each)) for caption, each in scan.listing()[-2:]] == [
         ("Not judged 1", "Unfamiliar tissue"),
@@ -151,8 +154,8 @@ def test_a_scan_resumes_from_a_journal_without_among(skin, trusting_models, home
     assert "groups" not in repr(scan.model)
     assert "encoder=" not in repr(scan.model)  # Or the journal would have another name.
     (journal,) = (home / "cache/journals").iterdir()
-    ((key, window),) = json.loads(journal.read_bytes()).items()
+    ((key, (window, _)),) = json.loads(journal.read_bytes()).items()
     del window["among"]
-    journal.write_text(json.dumps({key: window | {"message": "From before."}}))
+    journal.write_text(json.dumps({key: [window | {"message": "From before."}, None]}))
     (resumed,) = napari_hact.scan(skin, 0.5, model=trusting_models / "breast-hact").windows
     assert (resumed.message, resumed.among) == ("From before.", scan.windows[0].among)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from napari_hact.images.grids import Floats, Mask, Shape, resize
+from napari_hact.images.limits import check_mpp
 from napari_hact.images.picture import Box
 from napari_hact.spec.answer import Answer, Headline, ModelNote
 from napari_hact.spec.settings import Settings
@@ -81,8 +82,11 @@ class Scan(Settings):
 
     @model_validator(mode="after")
     def _holds_its_windows(self) -> Self:
-        rows, columns = self.grid
-        if not (min(self.grid) > 0 and rows * columns <= MAX_WINDOWS) or any(
+        (rows, columns), (height, width) = self.grid, self.box.shape
+        for length in self.pixel_size:
+            check_mpp(length)
+        fits = 0 < rows <= height and 0 < columns <= width and rows * columns <= MAX_WINDOWS
+        if not fits or any(
             each.row >= rows
             or each.column >= columns
             or each.probabilities.keys() - self.model.classes.keys()
@@ -186,6 +190,18 @@ class Scan(Settings):
 
     def wording(self, window: Window) -> str:
         return window.message if window.status == "refused" else window.summary(self.model)
+
+    def brief(self) -> str:
+        """Without the counts of each status, if there are glances to tell of."""
+        if not (glanced := sum(each.is_glanced for each in self.windows)):
+            return self.summary()
+        seen = sum(bool(each.probabilities) for each in self.windows) - glanced
+        unjudged = sum(each.is_unjudged for each in self.windows)
+        return (
+            "So far, " * (not self.is_complete)
+            + f"{seen:,} windows in detail and {glanced:,} at a glance, which rules nothing out."
+            + f" Look yourself at the {unjudged:,} not judged." * bool(unjudged)
+        )
 
     def summary(self) -> str:
         if not self.planned:

@@ -7,13 +7,20 @@ from PIL import ImageColor
 
 from napari_hact.analysis.measurements import SUSPECTED
 from napari_hact.images.grids import resize_nearest
-from napari_hact.review.colouring import NOT_JUDGED, RGBA, class_key, colour_of, heat_colours
+from napari_hact.review.colouring import (
+    LESION_LINE,
+    NOT_JUDGED,
+    RGBA,
+    class_key,
+    colour_of,
+    heat_colours,
+)
 from napari_hact.review.scan import GLANCED, Scan, Window
 from napari_hact.review.slide_map import SlideMap
 
 LESION, SUSPICION, CLASS = "Lesion", "Suspicion", "Class"
 # H&E is reddish itself, so from afar the region's red wash would be lost in it.
-LESION_WASH, LESION_OUTLINE = "#ffd500", "#00591f"
+LESION_WASH, LESION_OUTLINE = "#ffd500", LESION_LINE
 _GLANCED = "#ffffff"
 _FAINTEST = SUSPECTED / 2
 
@@ -32,8 +39,9 @@ def map_colours(slide: SlideMap, name: str) -> RGBA:
 def map_key(scan: Scan, name: str) -> dict[str, str]:
     """The colour of each thing that a map shows, apart from the suspicion's ramp."""
     if name == CLASS:
-        has_glances = any(each.is_glanced for each in scan.windows)
-        return class_key(scan.model) | ({GLANCED: _GLANCED} if has_glances else {})
+        used = {_class_colour(scan, each) for each in scan.windows if not each.is_bare}
+        key = class_key(scan.model) | {GLANCED: _GLANCED}
+        return {title: colour for title, colour in key.items() if colour in used}
     key = {"Suspected lesion": LESION_WASH} if name == LESION else {}
     is_dark = any(_is_dark(each, name) for each in scan.windows)
     return key | ({"Not judged": NOT_JUDGED} if is_dark else {})
@@ -61,12 +69,14 @@ def _suspicion_map(slide: SlideMap) -> RGBA:
 
 def _class_map(slide: SlideMap) -> RGBA:
     def colour(window: Window) -> _Colour:
-        if window.is_glanced:
-            return _rgba(_GLANCED)
         leans = window.status == "uncertain" and len(window.among) == 1
-        return _rgba(colour_of(window, slide.scan.model), 150 if leans else 255)
+        return _rgba(_class_colour(slide.scan, window), 150 if leans else 255)
 
     return _by_window(slide, colour)
+
+
+def _class_colour(scan: Scan, window: Window) -> str:
+    return _GLANCED if window.is_glanced else colour_of(window, scan.model)
 
 
 def _is_dark(window: Window, name: str) -> bool:

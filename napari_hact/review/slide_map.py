@@ -21,6 +21,7 @@ MAX_LESIONS = 200
 # In the map's pixels of about 25 µm. Infiltrating cells leave gaps, which must not split a lesion.
 _BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 2
+_MANY_CORNERS = 5000
 _GRAVE = 0.5
 
 
@@ -125,7 +126,8 @@ class SlideMap:
         if (area_mm2 := float(len(own) * step_um.prod() / 1e6)) < MIN_TISSUE_MM2:
             return None
         # The ring runs through the centres of the outermost pixels.
-        line = shapely.LineString(np.vstack([ring[:, 0], ring[:1, 0]]) + 0.5).simplify(0.7)
+        line = shapely.LineString(np.vstack([ring[:, 0], ring[:1, 0]]) + 0.5)
+        line = line.simplify(max(0.7, len(ring) / _MANY_CORNERS), preserve_topology=False)
         shape = shapely.Polygon(line.buffer(0.5, quad_segs=2).exterior)
         places, sizes = np.unique(
             (own + np.array([top, left])) // self.scan.fine_cells, axis=0, return_counts=True

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, QRect, Signal
 from napari_hact.images.grids import Floats
 from napari_hact.review.scan_colours import LESION, LESION_OUTLINE, map_colours, map_names
 from napari_hact.review.slide_map import Lesion, SlideMap
-from napari_hact.viewer.layers.tags import TAG_STYLE, Tags
+from napari_hact.viewer.layers.tags import Tags
 from napari_hact.viewer.state.placement import (
     follow,
     insert_above,
@@ -46,7 +46,7 @@ class ScanLayer(QObject):
         self._slide: SlideMap | None = None
         self._map: str | None = LESION
         self._is_visible = False
-        self._drawn: object = None
+        self._drawn: tuple[object, ...] = (None,)
         self.tags = _LesionTags(viewer, self)
         self._show_timer = single_shot(self, self._show)
         self._fade_timer = single_shot(self, self._fade, 60)
@@ -100,12 +100,14 @@ class ScanLayer(QObject):
         slide, name, image = self.slide, self.map_name, self._state.image
         if self._drawn == (wanted := (slide, name, image, self._is_visible)):
             return
+        # Switched on by hand, a hidden layer must not show another scan.
+        is_stale = not self._is_visible and slide is not self._drawn[0]
         self._drawn = wanted
         layers = self._viewer.layers
         has_lesions = slide and name and slide.lesions
         for title, (layer, _) in list(self._layers.items()):
             is_needed = has_lesions if title == OUTLINES else name
-            if not is_needed or layers.index(layer) < layers.index(image):
+            if is_stale or not is_needed or layers.index(layer) < layers.index(image):
                 layers.remove(layer)
         if slide and name and self._is_visible:
             # Without a mask of the tissue, smoothing would blur whole windows into each other.
@@ -185,12 +187,12 @@ class _LesionTags(Tags):
             in_view = (high > 0).all() and (low < self._viewer.canvas.size).all()
             if in_view and (high - low).max() > _MIN_WIDTH_FOR_TAG and len(taken) < _MAX_TAGS:
                 label = self._label(len(taken))
-                label.setStyleSheet(f"{TAG_STYLE} color: {LESION_OUTLINE}; font-size: 11px;")
                 label.setText(f"Lesion {number}")
                 label.adjustSize()
                 # Below, because a region's tag is above.
                 top = min(high[0] + 2, self._viewer.canvas.size[0] - label.height())
-                label.move(int(max(low[1], 0)), int(top))
+                left = min(low[1], self._viewer.canvas.size[1] - label.width())
+                label.move(int(max(left, 0)), int(top))
                 if not any(label.geometry().intersects(each) for each in taken):
                     taken.append(label.geometry())
         return len(taken)

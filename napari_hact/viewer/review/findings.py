@@ -19,8 +19,7 @@ from napari_hact.viewer.text import plain_tip
 from napari_hact.viewer.widgets.controls import button
 from napari_hact.viewer.worker import FILES, Runner
 
-_THUMBNAIL, _STRIPE, _ROW = 42, 6, 46
-_ROWS = 3
+_THUMBNAIL, _STRIPE, _ROW = 38, 6, 40
 
 
 class FindingList(QListWidget):
@@ -43,7 +42,7 @@ class FindingList(QListWidget):
         self.setStyleSheet(
             f"QListWidget::item {{ height: {_ROW}px; padding: 0; }}"
             "QListWidget::item:selected { background: #12405e; color: white; }"
-            "QPushButton { padding: 2px 6px; }"
+            "QPushButton { padding: 1px 6px; background: #0072b2; color: white; }"
         )
         # One button goes to whichever line is pointed at, or else to the chosen one.
         self.add = button("Make it a region", "Add this place to the regions.", self._ask)
@@ -54,7 +53,8 @@ class FindingList(QListWidget):
         self.verticalScrollBar().valueChanged.connect(self._place_button)
 
     def sizeHint(self) -> QSize:
-        return QSize(200, _ROWS * _ROW + 4)
+        """It asks for no more than its least, or the dock would scroll to make room."""
+        return self.minimumSize()
 
     def show_findings(self, slide: SlideMap, picture: Picture) -> None:
         """The chosen place stays chosen as a running scan reorders the list."""

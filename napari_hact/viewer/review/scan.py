@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from qtpy.QtCore import QEvent, QSignalBlocker
-from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QSizePolicy, QWidget
 
 from napari_hact.images.picture import Extent
 from napari_hact.review.marks import strokes_of
@@ -56,7 +56,8 @@ class ScanPanel(QWidget):
         self.summary, self.classes = text_label(), QLabel()
         self.classes.setWordWrap(True)
         self.maps = choice("What the map on the slide shows. It fades as you zoom in.")
-        self.maps.setMinimumWidth(120)
+        self.maps.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.maps.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         ramp = heat_ramp("From the mildest class to the worst.")
         self._ramp = row(QLabel("low"), ramp, QLabel("high"), QWidget(), stretch=3)
         self.top = FindingList()
@@ -129,9 +130,10 @@ class ScanPanel(QWidget):
         self.part.setText(f"{'Scan' if is_whole else verb} region {roi.number if roi else ''}")
         self.part.setVisible(bool(roi and roi.strokes))
         self._results.setVisible(bool(scan and scan.windows))
+        self.summary.setToolTip(scan.summary() if scan else "")
         if scan:
             is_other = scan.model.differs_from(self._model.note)
-            self.summary.setText(f"From {scan.model.title}. " * is_other + scan.summary())
+            self.summary.setText(f"From {scan.model.title}. " * is_other + scan.brief())
         else:
             self.summary.setText("A scan maps the tissue, and lists the places to look at first.")
         if slide and slide is not self._listed and self.isVisible():
@@ -158,7 +160,7 @@ class ScanPanel(QWidget):
         name = self.maps.currentData()
         self._ramp.setVisible(name == SUSPICION)
         key = colour_key(map_key(self._listed.scan, name)) if self._listed and name else ""
-        show_text(self.classes, key + ". A paler class is only a leaning." * (name == CLASS))
+        show_text(self.classes, key + ". Paler is a leaning." * bool(key and name == CLASS))
 
     def _go_to(self, index: int) -> None:
         if (slide := self._session.scan.slide) and 0 <= index < len(self.top.findings):

@@ -1,20 +1,23 @@
 """The view as a figure: the canvas with its tags, above a scale bar and a legend."""
 
+from functools import reduce
 from math import floor, log10
 from pathlib import Path
 
+import numpy as np
 from PIL import ImageQt
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, QRect, Qt
 from qtpy.QtGui import QImage, QPainter
 from qtpy.QtWidgets import QLabel, QWidget
 
+from napari_hact.images.grids import Floats, Shape
 from napari_hact.review.scan_colours import LESION_OUTLINE, SUSPICION, map_key
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.files import replacing
 from napari_hact.viewer.layers.drawing import EVIDENCE, NUCLEAR_EVIDENCE
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.slide.minimap import as_qimage
-from napari_hact.viewer.state.placement import canvas_widget, screen_pixel, to_canvas
+from napari_hact.viewer.state.placement import canvas_widget, screen_pixel, to_canvas, transformed
 from napari_hact.viewer.text import text_label
 from napari_hact.viewer.widgets.layouts import column, row
 from napari_hact.viewer.widgets.legends import colour_key, heat_ramp
@@ -22,7 +25,7 @@ from napari_hact.viewer.widgets.overlay_key import OverlayKey
 
 _SCALE = 2
 """The figure's pixels to one of the screen's."""
-_LONGEST_BAR = 0.25
+_LONGEST_BAR, _NARROWEST = 0.25, 360
 _STYLE = "QWidget { background: white; color: black; font-size: 12px; }"
 
 
@@ -37,31 +40,43 @@ def draw_view(session: Session) -> QImage:
     pixel_size = session.state.review.pixel_size
     if pixel_size is None:
         raise InputError("Give the pixel size first, which the scale bar needs.")
-    if to_canvas(viewer, image) is None:
+    if (matrix := to_canvas(viewer, image)) is None:
         raise InputError("A figure needs the plain 2D view, without the grid.")
     canvas = canvas_widget(viewer)
-    width, height = canvas.width(), canvas.height()
-    bar = _scale_bar(pixel_size[0] * screen_pixel(viewer, image), width)
-    footer = column(bar, *_legend(session))
+    tags = [each for each in canvas.children() if isinstance(each, QLabel) and not each.isHidden()]
+    frame = _on_canvas(matrix, session.state.review.slide.shape) & canvas.rect()
+    if frame.isEmpty():
+        raise InputError("The image is out of view.")
+    frame = reduce(QRect.united, (each.geometry() for each in tags), frame) & canvas.rect()
+    width = max(frame.width(), _NARROWEST)
+    footer = column(
+        _scale_bar(pixel_size[0] * screen_pixel(viewer, image), width), *_legend(session)
+    )
     footer.layout().setContentsMargins(8, 6, 8, 6)
     footer.setStyleSheet(_STYLE)
     footer.ensurePolished()
     footer.setFixedSize(width, max(footer.heightForWidth(width), footer.minimumSizeHint().height()))
 
-    figure = QImage(_SCALE * width, _SCALE * (height + footer.height()), QImage.Format.Format_RGB32)
-    painter = QPainter(figure)
-    try:
-        painter.drawImage(
-            figure.rect().adjusted(0, 0, 0, -_SCALE * footer.height()), _canvas(session)
-        )
+    size = _SCALE * width, _SCALE * (frame.height() + footer.height())
+    figure, view = QImage(*size, QImage.Format.Format_RGB32), _canvas(session)
+    figure.fill(Qt.GlobalColor.white)
+    with QPainter(figure) as painter:
         painter.scale(_SCALE, _SCALE)
-        for tag in canvas.children():
-            if isinstance(tag, QLabel) and not tag.isHidden():
-                tag.render(painter, tag.pos())
-        footer.render(painter, QPoint(0, height))
-    finally:
-        painter.end()
+        footer.render(painter, QPoint(0, frame.height()))
+        painter.translate(-frame.topLeft())
+        painter.setClipRect(frame)
+        painter.drawImage(canvas.rect(), view)
+        for tag in tags:
+            tag.render(painter, tag.pos())
     return figure
+
+
+def _on_canvas(matrix: Floats, shape: Shape) -> QRect:
+    """Where the image lies, so that the black around it is left out."""
+    corners = np.array([(0, 0), (0, 1), (1, 1), (1, 0)]) * shape - 0.5
+    corners = transformed(matrix, corners).clip(-1e6, 1e6)[:, ::-1]
+    low, high = np.ceil(corners.min(axis=0)), np.floor(corners.max(axis=0))
+    return QRect(*map(int, (*low, *(high - low))))
 
 
 def _canvas(session: Session) -> QImage:

@@ -16,7 +16,7 @@ SURVEYED, EXAMINED = 4, 10
 """The magnifications from which a place counts as half and as fully looked at."""
 
 _WIDTH, _HEIGHT = 240, 150
-_BRIGHTNESS = 0.55, 0.78, 1.0
+_BRIGHTNESS = 0.64, 0.84, 1.0
 _TRAIL_SIDE = 512
 _HERE = "#0050ff"
 _SMALLEST_MARK = 6
