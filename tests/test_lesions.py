@@ -139,6 +139,12 @@ def test_dust_is_not_listed_but_a_smudge_is(is_glanced_at, home, model, request)
     assert scan.tissue_of(smudge).mean() == pytest.approx(0.16, abs=0.1)
 
 
+def test_fat_that_was_refused_is_not_taken_for_dust(home, model):
+    pixels = np.full((1000, 1000, 3), 244, np.uint8)
+    pixels[200:600:100, 200:600] = pixels[200:600, 200:600:100] = 0, 120, 0
+    assert napari_hact.scan(pixels, 0.5, model=model).windows[0].is_unjudged
+
+
 def test_lesions_are_joined_across_windows_and_stay_off_the_glass(two_lesions):
     slide = SlideMap(two_lesions)
     grave, long = slide.lesions

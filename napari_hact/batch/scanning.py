@@ -145,11 +145,13 @@ class _Scanner:
         urgency = {each.place: (-(rough.suspicion(each) or 0), each.place) for each in windows}
         firsts = {each.windows[0].place for each in SlideMap(rough).lesions}
         ranked = sorted(urgency, key=lambda each: (each not in firsts, urgency[each]))
+        # A closer look may accept what a glance refused.
+        refused = [at for at, each in sorted(self.glances.items()) if each.window.is_unjudged]
         if every_window or self._is_another_organ():
-            return ranked
+            return ranked + refused
         tissue_mm2 = sum(each.tissue_mm2 or 0 for each in windows)
         count = ceil(_DETAIL_SHARE * tissue_mm2 * prod(rough.grid) / self._extent.span_mm2)
-        return ranked[: max(count, len(firsts), _FEWEST_IN_DETAIL)]
+        return ranked[: max(count, len(firsts), _FEWEST_IN_DETAIL)] + refused
 
     def unanswered(self) -> list[Place]:
         """A place in each lesion that was only glanced at."""

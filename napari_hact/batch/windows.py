@@ -9,7 +9,7 @@ from napari_hact.analysis.glance import GLANCE_MPP, glance
 from napari_hact.analysis.pipeline import analyse
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.tissue import require_area
-from napari_hact.images.grids import resize
+from napari_hact.images.grids import RGB, Mask, resize
 from napari_hact.images.picture import Extent
 from napari_hact.images.region import Region
 from napari_hact.models.model import Model
@@ -22,6 +22,7 @@ Place = tuple[int, int]
 _GLANCED = "This window was only glanced at, which rules out no class."
 # What lets through more of the light than this holds no stain. Glass is at least this bright.
 _CLEAR, _DIMMEST_GLASS = 0.85, 220
+_GREY, _FAT_PIXELS = 20, 15
 
 
 class Look(NamedTuple):
@@ -61,15 +62,23 @@ def _refused(answer: Answer, region: Region, plan: Scan, place: Place) -> Look:
     """Dust is not H&E either, but must not be listed as tissue that could not be judged."""
     if (window := _window(answer, place)).is_bare:
         return Look(window)
-    darkest = np.minimum.reduce(cv2.split(region.at(GLANCE_MPP)))
-    glass = max(float(np.percentile(darkest, 90)), _DIMMEST_GLASS)
-    stained = (darkest < _CLEAR * glass) & region.inside(darkest.shape)
+    stained = _stained(region.at(GLANCE_MPP))
+    stained &= region.inside(stained.shape)
     try:
         require_area(stained.sum() * GLANCE_MPP**2 / 1e6)
     except RefusedError as reason:
         return Look(_window(Answer.of_error(reason), place))
     touched = resize(stained.astype(np.float32), plan.fine_cells) > 0
     return Look(_window(answer, place, **plan.stored_maps(touched, None)))
+
+
+def _stained(pixels: RGB) -> Mask:
+    channels = cv2.split(pixels)
+    darkest, brightest = np.minimum.reduce(channels), np.maximum.reduce(channels)
+    dark = darkest < _CLEAR * max(float(np.percentile(darkest, 90)), _DIMMEST_GLASS)
+    # Dust is grey. Fat shows only thin walls of colour, which stand for the cells between them.
+    walls = dark & (brightest - darkest > _GREY)
+    return dark | cv2.dilate(walls.view(np.uint8), np.ones((_FAT_PIXELS,) * 2)).view(bool)
 
 
 def _part(extent: Extent, plan: Scan, place: Place) -> Extent:

@@ -44,7 +44,7 @@ def _write_windows(scan: Scan, folder: Path) -> None:
             "rank": ranks.get(window.place),
             "suspicion": suspicion and round(suspicion, 4),
             "model": scan.model.name,
-            "look": "glance" if window.is_glanced else "detail",
+            "look": "glance" if window.is_glanced else "detail" * bool(window.probabilities),
         }
         unsaid = dict.fromkeys(["prediction", *probabilities] * window.is_glanced)
         return cells | answer_cells(window) | unsaid
