@@ -171,6 +171,19 @@ def test_a_grave_window_without_a_lesion_is_listed_before_a_mild_lesion(model):
     ]
 
 
+@pytest.mark.parametrize(
+    ("kinds", "said"),
+    [
+        (["no carcinoma", "glanced"], "Only glanced at"),
+        (["no carcinoma", "no carcinoma"], "No carcinoma seen"),
+        (["glanced", "sure"], "Invasive carcinoma 93%"),
+    ],
+)
+def test_a_slide_is_not_cleared_at_a_glance(kinds, said, model):
+    scan = made_scan(model, [kinds], np.zeros((10, 20)))
+    assert scan.wording(scan.overall()) == said
+
+
 def test_the_files_say_which_windows_were_only_glanced_at(two_lesions, tmp_path):
     write_scan(two_lesions, GLASS, tmp_path)
     *others, row = rows_of(tmp_path / "windows.csv")

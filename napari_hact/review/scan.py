@@ -19,6 +19,7 @@ MAX_CELLS = 8_000_000
 FINER = 2
 """How much finer the map of the tissue is than that of the lesion."""
 GLANCED = "Only glanced at"
+_GRAVE = 0.5
 _HARMLESS = {"normal", "benign", "negative", "healthy"}
 # A stored refusal is known by its message alone.
 _BARE = "There is no tissue here", "This is only "
@@ -156,6 +157,22 @@ class Scan(Settings):
         if not (weights and window.is_meaningful):
             return None
         return sum(p * weights[name] for name, p in window.probabilities.items())
+
+    def is_grave(self, window: Window | None) -> bool:
+        """Whether its headline names classes, and it leans to the worse half of them."""
+        if window is None or not window.headline(self.model).classes:
+            return False
+        return (self.suspicion(window) or 0) >= _GRAVE
+
+    def is_mild(self, window: Window) -> bool:
+        return bool(window.headline(self.model).classes) and not self.is_grave(window)
+
+    def overall(self) -> Window | None:
+        """The window that speaks for the slide. A mild one cannot speak for mere glances."""
+        top = next(iter(self.top_windows(1) or self.unjudged_windows()), None)
+        if top is None or self.is_mild(top):
+            return next((each for each in self.windows if each.is_glanced), top)
+        return top
 
     def top_windows(self, count: int = 10) -> list[Window]:
         """Of those seen in detail, the most suspicious or else the surest. No two touch."""

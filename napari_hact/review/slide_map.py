@@ -22,7 +22,6 @@ MAX_LESIONS = 200
 _BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 2
 _MANY_CORNERS = 5000
-_GRAVE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +81,9 @@ class SlideMap:
         largest = sorted(rings, key=cv2.contourArea, reverse=True)[:MAX_LESIONS]
         windows = {each.place: each for each in self.scan.windows}
         found = filter(None, (self._lesion(ring, suspected, windows) for ring in largest))
-        return sorted(found, key=lambda each: (not self._is_grave(each.answer), -each.extent_mm))
+        return sorted(
+            found, key=lambda each: (not self.scan.is_grave(each.answer), -each.extent_mm)
+        )
 
     def findings(self, count: int = 10) -> list[Finding]:
         """All lesions, the top windows outside them, and then windows that were not judged."""
@@ -93,14 +94,14 @@ class SlideMap:
         for caption, window in scan.model_copy(update={"windows": others}).listing(count):
             box = shapely.box(*scan.box_of(window))
             found.append(Finding(caption, scan.wording(window), window.message, box, window))
-        return sorted(found, key=lambda each: not self._is_grave(each.answer))
+        return sorted(found, key=lambda each: not self.scan.is_grave(each.answer))
 
     def wording(self, lesion: Lesion) -> str:
         """A mild answer does not speak for the parts that it did not cover."""
         if lesion.answer is None:
             return GLANCED
         is_partial = not all(each.is_meaningful for each in lesion.windows)
-        is_mild = self._names_classes(lesion.answer) and not self._is_grave(lesion.answer)
+        is_mild = self.scan.is_mild(lesion.answer)
         return "In part: " * (is_mild and is_partial) + self.scan.wording(lesion.answer)
 
     @property
@@ -156,14 +157,5 @@ class SlideMap:
             lesion,
         )
 
-    def _is_grave(self, window: Window | None) -> bool:
-        """Whether its headline names classes, and leans to the worse half of them."""
-        return bool(
-            window and self._names_classes(window) and (self.scan.suspicion(window) or 0) >= _GRAVE
-        )
-
-    def _names_classes(self, window: Window) -> bool:
-        return bool(window.headline(self.scan.model).classes)
-
     def _rank(self, window: Window) -> tuple[bool, bool, float]:
-        return self._is_grave(window), window.is_meaningful, self.scan.suspicion(window) or 0
+        return self.scan.is_grave(window), window.is_meaningful, self.scan.suspicion(window) or 0
