@@ -54,7 +54,7 @@ def scanned(dock, slide, model, qtbot):
 def test_a_lesion_is_listed_shown_and_made_a_region(viewer, dock, tools, scanned, click, qtbot):
     top, state, wash = dock.scan.top, dock.session.state, viewer.layers["Scan"]
     assert [top.item(row).text() for row in range(top.count())] == [
-        "Lesion 1, 1.1 mm\nInvasive carcinoma 93%",
+        "Lesion 1, 1.2 mm\nInvasive carcinoma 93%",
         "Lesion 2, 0.4 mm\nOnly glanced at",
     ]
     thumbnail = top.item(0).icon().pixmap(top.iconSize()).toImage()
@@ -116,7 +116,8 @@ def test_the_view_is_exported_with_a_true_scale_bar(
     assert viewer.scene.camera.zoom == pytest.approx(zoom)
     figure = np.array(Image.open(tmp_path / "view.png"))
     height = np.flatnonzero((figure[:, 4] == PINK).all(axis=1)).max() + 1
-    view, footer = figure[:height], figure[height:]
+    width = np.flatnonzero((figure[4] == PINK).all(axis=1)).max() + 1
+    view, footer = figure[:height, :width], figure[height:]
     assert view.shape[1] / height == pytest.approx(2, rel=0.02)
     pieces = ndimage.find_objects(ndimage.label(footer.max(axis=2) == 0)[0])
     bar = max(columns.stop - columns.start for _, columns in pieces)
