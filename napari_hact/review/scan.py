@@ -169,7 +169,7 @@ class Scan(Settings):
 
     def overall(self) -> Window | None:
         """The window that speaks for the slide. A mild one cannot speak for mere glances."""
-        top = next(iter(self.top_windows(1) or self.unjudged_windows()), None)
+        top = next(iter(self.top_windows(1) or self.unjudged_windows() or self.windows), None)
         if top is None or self.is_mild(top):
             return next((each for each in self.windows if each.is_glanced), top)
         return top
