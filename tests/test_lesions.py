@@ -162,11 +162,12 @@ def test_lesions_are_joined_across_windows_and_stay_off_the_glass(two_lesions):
 
 def test_a_grave_window_without_a_lesion_is_listed_before_a_mild_lesion(model):
     lesion = np.zeros((10, 30))
-    lesion[2:8, 2:8] = 1
+    lesion[4:6, 4:6] = 1
     scan = made_scan(model, [["no carcinoma", "unfamiliar", "sure"]], lesion)
+    assert SlideMap(scan).findings()[1].outline.area * 2**2 / 1e6 == pytest.approx(0.1, rel=0.15)
     assert [(each.caption, each.wording) for each in SlideMap(scan).findings()] == [
         ("Place 1", "Invasive carcinoma 93%"),
-        ("Lesion 1, 0.4 mm", "No carcinoma seen"),
+        ("Lesion 1, 0.1 mm", "No carcinoma seen"),
         ("Not judged 1", "Unfamiliar tissue"),
     ]
 

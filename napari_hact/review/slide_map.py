@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import pi, prod, sqrt
 from typing import Any, NamedTuple
 
 import cv2
@@ -22,6 +23,8 @@ MAX_LESIONS = 200
 _BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 2
 _MANY_CORNERS = 5000
+_LEAST_REGION = 0.4
+"""Of a window's area."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +143,10 @@ class SlideMap:
         return Lesion(outline, extent_mm, area_mm2, held, answer)
 
     def _finding(self, number: int, lesion: Lesion) -> Finding:
-        margin = _MARGIN * self._step.max()
-        around = lesion.outline.buffer(margin).simplify(margin / 3)
+        step, window = self._step.max(), prod(self.scan.box.shape) / prod(self.scan.grid)
+        # A model cannot tell from too little tissue, so a small lesion gets more of a margin.
+        lacking = sqrt(_LEAST_REGION * window / pi) - sqrt(lesion.outline.area / pi)
+        around = lesion.outline.buffer(max(_MARGIN * step, lacking)).simplify(step / 2)
         note = (
             f"{lesion.area_mm2:.2g} mm² is suspected. Windows classified in detail: "
             f"{lesion.n_in_detail:,} of {len(lesion.windows):,}."

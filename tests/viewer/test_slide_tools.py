@@ -62,7 +62,8 @@ def test_a_lesion_is_listed_shown_and_made_a_region(viewer, dock, tools, scanned
     qtbot.waitUntil(lambda: wash.opacity > 0.5)
     top.setCurrentRow(0)
     assert viewer.scene.camera.center[-2:] == pytest.approx((2300, 5500), abs=15)
-    qtbot.waitUntil(lambda: wash.opacity < 0.1)
+    tools.magnify(4)
+    qtbot.waitUntil(lambda: wash.opacity == 0)
     assert viewer.layers["Lesions"].visible
     assert [each.text() for each in dock.session.scan.tags.shown] == ["Lesion 1"]
 

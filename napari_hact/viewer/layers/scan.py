@@ -59,7 +59,7 @@ class ScanLayer(QObject):
         """Of the open review's scan."""
         scan = self._state.review.fresh_scan if self._state.is_open else None
         if scan is not (self._slide and self._slide.scan):
-            self._slide = scan and SlideMap(scan)
+            self._slide = SlideMap(scan) if scan else None
         return self._slide
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from qtpy.QtCore import QEvent, QSignalBlocker
+from qtpy.QtCore import QEvent, QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QSizePolicy, QWidget
 
 from napari_hact.images.picture import Extent
@@ -66,6 +66,11 @@ class ScanPanel(QWidget):
             row(self.maps, column(self._ramp, self.classes), stretch=1), self.top
         )
         fill(self, self._start_buttons, self.activity, self.summary, self._results)
+        # The list takes the spare height, which a layout that is aligned to the top leaves unused.
+        for owner, growing in ((self, self._results), (self._results, self.top)):
+            owner.layout().setAlignment(Qt.AlignmentFlag(0))
+            owner.layout().setStretchFactor(growing, 1)
+            owner.layout().addStretch()
 
         self._update_timer = single_shot(self, self._update_review, _UPDATE_MILLISECONDS)
         self.maps.currentIndexChanged.connect(self._choose_map)

@@ -173,8 +173,8 @@ class SlideTools(QFrame):
 
     def _extend_trail(self) -> None:
         """Only where the view came to rest."""
-        power, corners = self.magnification, self._corners()
-        if power and corners is not None and self._state.image.visible:
+        power, corners, image = self.magnification, self._corners(), self._state.image
+        if power and corners is not None and image is not None and image.visible:
             self.trail.add(corners, power)
             self.minimap.show_trail(self.trail)
 
