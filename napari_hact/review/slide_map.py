@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from napari_hact.analysis.measurements import SUSPECTED, _diameter_mm
-from napari_hact.entities.tissue import MIN_TISSUE_MM2
 from napari_hact.images.grids import Floats, Mask, Shape, resize
 from napari_hact.images.outlines import shared_area
 from napari_hact.review.scan import GLANCED, Scan, Window
 
 MAX_LESIONS = 200
+_SMALLEST_MM2 = 0.005
 # In the map's pixels of about 25 µm. Infiltrating cells leave gaps, which must not split a lesion.
 _BRIDGE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 2
@@ -127,7 +127,7 @@ class SlideMap:
         inside = cv2.fillPoly(np.zeros((height, width), np.uint8), [ring - (left, top)], (1,))
         own = np.argwhere(inside & suspected[top : top + height, left : left + width])
         step_um = self._step * self.scan.pixel_size[::-1]
-        if (area_mm2 := float(len(own) * step_um.prod() / 1e6)) < MIN_TISSUE_MM2:
+        if (area_mm2 := float(len(own) * step_um.prod() / 1e6)) < _SMALLEST_MM2:
             return None
         # The ring runs through the centres of the outermost pixels.
         line = shapely.LineString(np.vstack([ring[:, 0], ring[:1, 0]]) + 0.5)
