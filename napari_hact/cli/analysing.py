@@ -117,8 +117,11 @@ def scan(
     device: Device = "auto",
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
+    every_window: Annotated[
+        bool, typer.Option("--every-window", help="Classify all the tissue in detail.")
+    ] = False,
 ) -> None:
-    """Classify a slide's tissue window by window, and map it. A stopped scan resumes."""
+    """Map a slide, and classify its most suspicious places in detail. A stopped scan resumes."""
     import shapely
 
     from napari_hact.batch.scanning import scan_steps
@@ -126,6 +129,7 @@ def scan(
     from napari_hact.exchange.scan_files import write_scan
     from napari_hact.images.reading import shared_picture
     from napari_hact.models.model import load_model
+    from napari_hact.review.slide_map import SlideMap
 
     picture = shared_picture(slide, scene)
     areas = roi and shapely.GeometryCollection([each.on(picture) for each in read_outlines(roi)])
@@ -134,7 +138,7 @@ def scan(
         so_far, written = None, time.monotonic()
         try:
             with started(workers, scheduler) as pool, progress_bar() as progress:
-                for so_far in scan_steps(extent, loaded, progress, pool):
+                for so_far in scan_steps(extent, loaded, progress, pool, every_window=every_window):
                     if time.monotonic() - written > _WRITE_SECONDS:
                         write_scan(so_far, picture, out)
                         written = time.monotonic()
@@ -142,8 +146,8 @@ def scan(
             if so_far:
                 write_scan(so_far, picture, out)
                 typer.echo(so_far.summary())
-                for caption, window in so_far.listing():
-                    box = so_far.box_of(window)
-                    typer.echo(f"{caption}, x {box.left}, y {box.top}: {so_far.wording(window)}")
+                for each in SlideMap(so_far).findings():
+                    left, top, *_ = (each.lesion or each).outline.bounds
+                    typer.echo(f"{each.caption}, x {left:.0f}, y {top:.0f}: {each.wording}")
                 ending = "" if so_far.is_complete else " The same command tries the rest."
                 typer.echo(f"Wrote the results to {out}.{ending}")

@@ -28,6 +28,8 @@ from napari_hact.review.packing import as_jpeg
 from napari_hact.review.result import Result
 from napari_hact.review.review import Review, Roi
 from napari_hact.review.scan import Scan
+from napari_hact.review.scan_colours import map_colours, map_key, map_names
+from napari_hact.review.slide_map import SlideMap
 from napari_hact.review.wording import (
     blinding_in_words,
     decisive_nuclei_in_words,
@@ -193,13 +195,13 @@ def _places(maps: Maps, name: str) -> list[RGB]:
 
 
 def _scan(review: Review, scan: Scan) -> dict[str, Any]:
-    maps = {"Class": colouring.class_map(scan)}
-    maps |= {"Suspicion": colouring.suspicion_map(scan)} if scan.weights else {}
+    slide = SlideMap(scan)
+    maps = {name: map_colours(slide, name) for name in map_names(slide)}
     overview, shape = review.slide.pixels, review.slide.shape
     return {
         "scan": scan,
-        "key": colouring.class_key(scan.model),
-        "not_judged": colouring.NOT_JUDGED,
+        "keys": {name: map_key(scan, name) for name in maps},
+        "lesions": [each for each in slide.findings() if each.lesion],
         "panels": {
             k: overview_with_map(overview, shape, scan.box, each) for k, each in maps.items()
         },

@@ -15,7 +15,6 @@ from napari_hact.entities.segmentation import Types
 from napari_hact.graphs.structure import TileGrid
 from napari_hact.images.grids import Floats, Labels, Mask, Shape, resize, resize_nearest, shape_at
 from napari_hact.images.region import Region
-from napari_hact.review.scan import Scan
 from napari_hact.spec.answer import CANNOT_TELL, Answer, ModelNote
 
 Heat = NDArray[np.uint8]
@@ -204,23 +203,3 @@ def _smoothed(region: Region, grid: NDArray[Any]) -> NDArray[Any]:
     """Enlarge a coarse grid over the region, so that its cells no longer show."""
     shape = shape_at(region.size_um, max(_SMOOTH_MPP, max(region.size_um) / _SMOOTH_SIDE))
     return cv2.GaussianBlur(resize(grid, shape), (0, 0), 0.25 * shape[0] / len(grid))
-
-
-def class_map(scan: Scan) -> RGBA:
-    """A pixel for each window, in its headline's colour. A mere leaning is paler."""
-    pixels = np.zeros((*scan.grid, 4), np.uint8)
-    for window in scan.windows:
-        leans = window.status == "uncertain" and len(window.among) == 1
-        colour = ImageColor.getrgb(colour_of(window, scan.model))
-        pixels[window.row, window.column] = *colour, 0 if window.is_bare else 150 if leans else 255
-    return pixels
-
-
-def suspicion_map(scan: Scan) -> RGBA:
-    """Windows that were not judged are dark here too, or they would look harmless."""
-    heat, unjudged = np.zeros(scan.grid, np.uint8), np.zeros((*scan.grid, 1), bool)
-    for window in scan.windows:
-        heat[window.row, window.column] = round(255 * (scan.suspicion(window) or 0))
-        unjudged[window.row, window.column] = window.is_unjudged
-    dark = np.array([*ImageColor.getrgb(NOT_JUDGED), 255], np.uint8)
-    return np.where(unjudged, dark, heat_colours(heat))

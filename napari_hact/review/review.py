@@ -235,9 +235,8 @@ class Review(Settings):
         """The case's diagnosis, or its gravest region's, beside the most suspicious answer."""
         regions = [self.reading(roi) for roi in self.regions]
         answers = [(each.answer, each.model) for each in regions if each.answer and each.model]
-        if (scan := self.fresh_scan) and scan.is_complete:
-            others = sorted(scan.windows, key=lambda each: (not each.is_unjudged, each.is_bare))
-            answers += [(window, scan.model) for window in scan.top_windows(1) or others[:1]]
+        if (scan := self.fresh_scan) and scan.is_complete and (window := scan.overall()):
+            answers.append((window, scan.model))
         diagnosis = self.diagnosis or gravest_diagnosis(regions)
         if not answers:
             return self._reading(diagnosis)

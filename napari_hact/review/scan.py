@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from napari_hact.images.grids import Floats, Mask, Shape, resize
 from napari_hact.images.limits import check_mpp
 from napari_hact.images.picture import Box
+from napari_hact.review.suspicion import class_weights, suspicion_of
 from napari_hact.spec.answer import Answer, Headline, ModelNote
 from napari_hact.spec.settings import Settings
 
@@ -20,7 +21,6 @@ FINER = 2
 """How much finer the map of the tissue is than that of the lesion."""
 GLANCED = "Only glanced at"
 _GRAVE = 0.5
-_HARMLESS = {"normal", "benign", "negative", "healthy"}
 # A stored refusal is known by its message alone.
 _BARE = "There is no tissue here", "This is only "
 
@@ -114,11 +114,7 @@ class Scan(Settings):
     @property
     def weights(self) -> dict[str, float]:
         """How suspicious each class is. Empty if the classes give no hint of that."""
-        names = list(self.model.classes)
-        if self.model.ordered:
-            return {name: rank / (len(names) - 1) for rank, name in enumerate(names)}
-        weights = {name: float(name.casefold() not in _HARMLESS) for name in names}
-        return weights if len(set(weights.values())) > 1 else {}
+        return class_weights(self.model)
 
     def box_of(self, window: Window) -> Box:
         rows, columns = (slice(start, start + 1) for start in (window.row, window.column))
@@ -153,10 +149,7 @@ class Scan(Settings):
         """From 0 to 1: the mean of the classes' weights, or else the peak of a glance's map."""
         if window.is_glanced and (lesion := self.lesion_of(window)) is not None:
             return float(lesion.max())
-        weights = self.weights
-        if not (weights and window.is_meaningful):
-            return None
-        return sum(p * weights[name] for name, p in window.probabilities.items())
+        return suspicion_of(window, self.model)
 
     def is_grave(self, window: Window | None) -> bool:
         """Whether its headline names classes, and it leans to the worse half of them."""

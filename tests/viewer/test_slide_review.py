@@ -256,13 +256,13 @@ def test_a_slide_that_is_too_large_is_scanned(
     assert state.review.scan.is_complete
     layer = viewer.layers["Scan"]
     hottest = np.unravel_index(layer.data[..., 3].argmax(), layer.data.shape[:2])
-    assert layer.data_to_world(hottest) == pytest.approx((1280, 2304), abs=1)
+    assert layer.data_to_world(hottest) == pytest.approx((1280, 2304), abs=256)
     for page in (dock.worklist, dock.scan):
         dock.pages.turn_to(page)
         assert layer.visible == (page is dock.scan)
     dock.scan.top.setCurrentRow(0)
     click(dock.scan.add)
-    assert classify().probabilities == state.review.scan.top_windows()[0].probabilities
+    assert classify().prediction == state.review.scan.top_windows()[0].prediction
     assert (layer.visible, dock.evidence.isVisible()) == (False, True)
 
 

@@ -20,6 +20,7 @@ from napari_hact.viewer.review.regions import OutlineTools, RegionList
 from napari_hact.viewer.review.scan import ScanPanel
 from napari_hact.viewer.review.worklist import WorklistPanel
 from napari_hact.viewer.session import session_of
+from napari_hact.viewer.slide.tools import slide_tools
 from napari_hact.viewer.widgets.device_choice import DeviceChoice
 from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import (
@@ -59,6 +60,8 @@ class ReviewDock(QWidget):
         self.blinded = BlindingSwitch(session.state, self.worklist.cases.withheld)
         self.picker.form.insertRow(2, "Model", row(self.model, self.blinded))
         self.files = FileButtons(session, show_error)
+        self.slide = slide_tools(session)
+        self.files.export.menu().addAction("Export view…").triggered.connect(self.slide.export_view)
         self.review_opener = ReviewOpener(session, self.picker, show_error)
 
         self.pages = Pages(

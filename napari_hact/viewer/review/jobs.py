@@ -90,10 +90,12 @@ def classify(
         release_gaps_now_and_then()
 
 
-def scan(chosen: ChosenModel, extent: Extent, progress: Progress) -> Iterator[Scan]:
+def scan(
+    chosen: ChosenModel, extent: Extent, progress: Progress, *, every_window: bool = False
+) -> Iterator[Scan]:
     from napari_hact.batch.scanning import scan_steps
 
-    return scan_steps(extent, chosen.loaded(), progress)
+    return scan_steps(extent, chosen.loaded(), progress, every_window=every_window)
 
 
 class Answered(NamedTuple):

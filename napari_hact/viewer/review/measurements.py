@@ -106,7 +106,8 @@ class MeasurementPanel(QWidget):
         roi = self._state.current
         result = self._state.review.fresh_result(roi) if roi else None
         found = result.measurements if result else {}
-        show_text(self.note, _note(result, has_result=bool(roi and roi.result)))
+        note = _note(result, has_result=bool(roi and roi.result))
+        show_text(self.note, "Hidden until you commit." if self._state.is_model_hidden else note)
         for name, label in self.values.items():
             label.setText(_text(name, found[name]) if name in found else "")
         for part, name in self._parts.items():

@@ -1,19 +1,16 @@
 """The Scan tab: scanning the slide or a large region, and listing the places to look at."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from qtpy.QtCore import QEvent, QSignalBlocker, Qt
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QSizePolicy, QWidget
 
-from napari_hact.images.picture import Extent
 from napari_hact.review.marks import strokes_of
 from napari_hact.review.scan import Scan
 from napari_hact.review.scan_colours import CLASS, SUSPICION, map_key, map_names
 from napari_hact.review.slide_map import Finding, SlideMap
-from napari_hact.runtime.progress import Progress
+from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.findings import FindingList
-from napari_hact.viewer.review.jobs import ChosenModel
 from napari_hact.viewer.review.model_choice import ModelChoice
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.state.images import picture_of
@@ -90,7 +87,8 @@ class ScanPanel(QWidget):
             if not is_whole:
                 self._session.outlines.finish()
                 extent = self._session.chosen_extent(self._state.image)
-            work = partial(_scan, self._model.chosen, extent, self.every_window.isChecked())
+            is_thorough = self.every_window.isChecked()
+            work = partial(jobs.scan, self._model.chosen, extent, every_window=is_thorough)
             self.runner.start(work, self._on_progress)
 
     def showEvent(self, _: QEvent) -> None:
@@ -139,6 +137,8 @@ class ScanPanel(QWidget):
         if scan:
             is_other = scan.model.differs_from(self._model.note)
             self.summary.setText(f"From {scan.model.title}. " * is_other + scan.brief())
+        elif state.is_model_hidden:
+            self.summary.setText("A scan stays hidden until you have committed to a diagnosis.")
         else:
             self.summary.setText("A scan maps the tissue, and lists the places to look at first.")
         if slide and slide is not self._listed and self.isVisible():
@@ -182,11 +182,3 @@ class ScanPanel(QWidget):
                 self._state.choose(made.id)
             else:
                 self._state.add([("From the scan", strokes)])
-
-
-def _scan(
-    chosen: ChosenModel, extent: Extent, every_window: bool, progress: Progress
-) -> Iterator[Scan]:
-    from napari_hact.batch.scanning import scan_steps
-
-    return scan_steps(extent, chosen.loaded(), progress, every_window=every_window)
