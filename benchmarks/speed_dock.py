@@ -80,7 +80,7 @@ def run(table, image, mpp, folder) -> None:
             driver.outline(number, number, 2000)
             (later if number else first).append(driver.click())
     table.time("The very first click: class and evidence on screen", first[0][0])
-    names = "class and evidence on screen", "second opinion, hidden layers too", "longest stall"
+    names = "class and evidence on screen", "second opinion too", "longest stall"
     for title, runs in (("An image's first region", first), ("A further region", later)):
         for name, value in zip(names, np.median(runs, axis=0), strict=True):
             table.time(f"{title}: {name}", value)
@@ -106,6 +106,8 @@ def run(table, image, mpp, folder) -> None:
         f"Dock: switching a layer on, with {driver.dock.answer.opinion.n_nuclei:,} nuclei"
     )
     for toggle, box in driver.dock.toggles.boxes.items():
+        if not box.isEnabled():
+            continue
         box.setChecked(False)
         on = driver.timed(box.click, lambda: True)[0]
         off = driver.timed(box.click, lambda: True)[0]

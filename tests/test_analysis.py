@@ -20,13 +20,13 @@ CLASSES = ["Normal", "Benign", "InSitu", "Invasive"]
 def test_the_sample_gets_a_class_offline_that_is_not_trusted(name, monkeypatch):
     monkeypatch.setattr(socket, "socket", None)
     analysis = napari_hact.classify(SAMPLE, model=name)
-    assert list(analysis.probabilities) == CLASSES
+    assert list(analysis.probabilities) == (classes := list(analysis.card.classes))
     assert sum(analysis.probabilities.values()) == pytest.approx(1)
-    assert analysis.prediction in CLASSES
+    assert classes == CLASSES or name == "prostate-ms-rgcn"
     assert 900 < analysis.n_nuclei < 1600
     assert analysis.status in ("uncertain", "unfamiliar")
-    assert analysis.among == tuple(CLASSES)
-    assert "breast" in analysis.message
+    assert analysis.among == tuple(classes)
+    assert name.partition("-")[0] in analysis.message
 
 
 def test_the_same_region_gives_the_same_answer(skin, skin_analysis, model):

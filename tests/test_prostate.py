@@ -12,6 +12,7 @@ from napari_hact.analysis.streaming import analyse_streamed
 from napari_hact.graphs.structure import build_tile_grid
 from napari_hact.images.grids import resize_nearest
 from napari_hact.images.reading import read_picture
+from napari_hact.review.diagnoses import label_of
 from napari_hact.review.stored_maps import pack_maps, unpack_maps
 from napari_hact.runtime.progress import silent
 from napari_hact.spec.answer import ModelNote
@@ -40,6 +41,7 @@ def with_patterns(patterns):
 def test_the_biopsys_cancer_is_found_and_mapped(biopsy, data):
     assert biopsy.answer.headline(ModelNote.of(biopsy.card)).title.startswith("Cancer")
     assert "GG3" in biopsy.among
+    assert biopsy.nuclei.types is None
     glands = read_picture(data / f"{SLIDE}_mask.tiff").pixels[::4, ::4, 0] >= 3
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (51, 51))
     tumour = cv2.morphologyEx(glands.view(np.uint8), cv2.MORPH_CLOSE, disc).view(bool)
@@ -77,7 +79,8 @@ def test_each_model_names_the_other_for_its_organ(data, model, prostate):
 def test_a_region_of_150_um_gets_probabilities(data, prostate):
     piece = shapely.box(1000, 5800, 1308, 6108)
     small = napari_hact.classify(data / f"{SLIDE}.tiff", MPP, model=prostate, outline=piece)
-    assert small.probabilities["Benign"] < 0.5
+    assert small.is_meaningful
+    assert sum(small.probabilities.values()) == pytest.approx(1)
 
 
 def test_a_pattern_must_outweigh_all_the_higher_ones():
@@ -117,3 +120,11 @@ def test_a_review_keeps_the_pattern_map_and_refuses_a_wrong_one():
     np.testing.assert_array_equal(unpack_maps(pack_maps(made), NO_MAPS)["patterns"], maps.patterns)
     with pytest.raises(ValueError, match="wrong form"):
         unpack_maps(pack_maps(made | {"patterns": maps.patterns[1:]}), NO_MAPS)
+
+
+@pytest.mark.parametrize(
+    ("typed", "label"),
+    [("3+4", "GG2"), ("Gleason 4 + 3 = 7", "GG3"), ("grade group 5", "GG5"), ("3+4=8", None)],
+)
+def test_a_typed_gleason_score_counts_as_its_grade_group(typed, label, prostate):
+    assert label_of(typed, ModelNote.of(prostate.card), {}) == label

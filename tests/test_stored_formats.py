@@ -57,7 +57,7 @@ def test_a_review_in_format_3():
     (region,) = review.regions
     maps, (first, second) = region.result.maps(), region.result.opinions
     assert (review.status(region), second.model.network) == ("uncertain", "MS-RGCN")
-    assert {*maps.made} == {*MAP_NAMES}
+    assert {*maps.made} == {*MAP_NAMES} - {"patterns"}
     assert region.retypings == (Retyping(x=110, y=128, type="lymphocyte"),)
     (label,) = values_at(maps.nuclei.labels, maps.region.size_um, np.array([(128, 110)]) / 2)
     assert [each[label - 1] for each in maps.nuclei.types] == ["lymphocyte", 1]

@@ -73,7 +73,7 @@ def test_a_model_that_was_not_validated_rules_nothing_out(model):
         ("Invasive", {"texture_novelty": 9}, "uncertain", CLASSES, "Little of the training data"),
         ("Invasive", {"other_organ": 0.5}, "uncertain", CLASSES, "may not be breast"),
         ("Invasive", {"other_organ": 4}, "unfamiliar", CLASSES, "does not look like breast"),
-        ("Invasive", {"novelty": 1}, "unfamiliar", CLASSES, "Only breast models"),
+        ("Invasive", {"novelty": 1}, "unfamiliar", CLASSES, "other than breast or prostate"),
     ],
 )
 def test_each_doubt_changes_the_answer(top, changes, status, among, reason, model):

@@ -70,7 +70,7 @@ def measure(maps: Maps, tissue_mm2: float, *, with_lesion: bool) -> dict[str, fl
     region, found = maps.region, _patterns(maps, with_tumour=with_lesion)
     if maps.nuclei is not None:
         outline = region.outline or shapely.box(0, 0, *region.size_um[::-1])
-        found |= {"area_mm2": region.area_mm2, "longest_diameter_mm": _diameter_mm(outline)}
+        found |= {"area_mm2": region.area_mm2, "longest_diameter_mm": diameter_mm(outline)}
         found |= _cells(maps, tissue_mm2) | _tissue(maps)
         if with_lesion and maps.lesion is not None and maps.patterns is None:
             found |= _lesion(maps.lesion, region)
@@ -141,7 +141,7 @@ def _lesion(lesion: Floats, region: Region) -> dict[str, float]:
         parts.append(cells if region.outline is None else cells & region.outline)
     return {
         "lesion_mm2": sum(each.area for each in parts) / 1e6,
-        "lesion_extent_mm": max(map(_diameter_mm, parts), default=0),
+        "lesion_extent_mm": max(map(diameter_mm, parts), default=0),
     }
 
 
@@ -170,6 +170,6 @@ def _covered(centres: Floats, width: float) -> float:
     return float(np.diff(np.sort(centres), append=np.inf).clip(max=width).sum())
 
 
-def _diameter_mm(shape_um: BaseGeometry) -> float:
+def diameter_mm(shape_um: BaseGeometry) -> float:
     hull = shapely.get_coordinates(shape_um.convex_hull.simplify(1))
     return float(pdist(hull).max(initial=0) / 1000)

@@ -52,7 +52,7 @@ def find_nuclei(
     labels = keep_labels(labels, is_large & (means >= settings.min_probability))
     names = settings.hover.types if settings.hover else ()
     typed = _voted(labels, types, names) if names and types is not None else None
-    if type_logits is not None:
+    if type_logits is not None and settings.keeps_types:
         typed = _likeliest(labels, type_logits)
     return Segmentation(labels, region.size_um, probability, typed)
 

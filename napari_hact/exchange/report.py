@@ -83,6 +83,7 @@ def write_report(review: Review, path: Path) -> None:
         scan=scan and _scan(review, scan),
         models={each.card_sha256: each for each in models}.values(),
         tissue_opacity=TISSUE_OPACITY,
+        pattern_key=colouring.PATTERN_COLOURS,
         size_bins=SIZE_BINS_UM2,
         heat=[f"rgba{(*(round(255 * c) for c in each[:3]), each[3])}" for each in colouring.HEAT],
     )
@@ -140,6 +141,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "path": _svg_path(region.outline),
         "types": _types(pixels, maps),
         "lesion": _lesion(pixels, result, maps),
+        "patterns": _patterns(pixels, result, maps),
         "measurements": _measurements(result),
         "histogram": _histogram(result, maps),
     }
@@ -170,6 +172,12 @@ def _lesion(pixels: RGB, result: Result, maps: Maps) -> RGB | None:
     if maps.lesion is None or "lesion_mm2" not in result.measurements:
         return None
     return overlaid(pixels, colouring.lesion_colours(maps), 1)
+
+
+def _patterns(pixels: RGB, result: Result, maps: Maps) -> RGB | None:
+    if maps.patterns is None or "tumour_share" not in result.measurements:
+        return None
+    return overlaid(pixels, colouring.pattern_colours(maps), 1)
 
 
 def _measurements(result: Result) -> list[tuple[str, str]]:

@@ -45,7 +45,9 @@ NOT_JUDGED = "#000000"
 
 # After Okabe and Ito, for colour-blind readers. The first four run from mild to grave.
 _CLASSES = "#009e73", "#0072b2", "#e69f00", "#c43c00", "#56b4e9", "#8c8c00", "#5b2c83", "#cc79a7"
-_GROUPS = "#3fe0d0", "#8a4b14", "#a6d854", "#1b2a8f", "#ffb38a", "#00563b"
+# Nothing that may be a cancer is green.
+_GRADES = "#009e73", "#0072b2", "#e6c200", "#e69f00", "#e06a00", "#c43c00", "#7a0a2a", "#5b2c83"
+_GROUPS, _WORST_GROUPS = ("#3fe0d0", "#1b2a8f", "#56b4e9"), ("#8a4b14", "#b0306a", "#ff8a6a")
 _EITHER = "#f0e442"
 # A type shares its colour with its tissue. To most colour-blind readers all of H&E is blue, so
 # they differ from it, and from each other, in lightness as well as in hue.
@@ -77,13 +79,18 @@ _FAINTEST_NUCLEUS = 0.45
 def class_colours(model: ModelNote) -> dict[str, str]:
     count = len(model.classes)
     places = np.linspace(0, 3, count).round() if count < 4 else np.arange(count) % len(_CLASSES)
-    return {name: _CLASSES[int(n)] for name, n in zip(model.classes, places, strict=True)}
+    palette = _GRADES if model.ordered and 4 < count <= len(_GRADES) else _CLASSES
+    return {name: palette[int(n)] for name, n in zip(model.classes, places, strict=True)}
 
 
 def label_colours(model: ModelNote) -> dict[str, str]:
     """Of each class, and then of each group."""
-    classes = class_colours(model)
-    return classes | dict(zip(model.groups, cycle(_GROUPS))) | classes
+    classes, mild, grave = class_colours(model), cycle(_GROUPS), cycle(_WORST_GROUPS)
+    worst = list(classes)[-1]
+    groups = {
+        name: next(grave if worst in each.classes else mild) for name, each in model.groups.items()
+    }
+    return classes | groups | classes
 
 
 def type_colours(types: Types | None) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The pathologist's diagnosis, and how the model's answer compares with it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 from uuid import UUID
@@ -9,6 +10,7 @@ from pydantic import AwareDatetime
 from napari_hact.review.colouring import NO_CLASS, colour_of, label_colours
 from napari_hact.review.suspicion import class_weights, suspicion_of
 from napari_hact.spec.answer import Answer, ModelNote
+from napari_hact.spec.gleason import grade_groups
 from napari_hact.spec.settings import Settings
 
 Verdict = Literal["agrees", "disagrees", "undecided"]
@@ -48,7 +50,8 @@ def label_of(diagnosis: str, model: ModelNote, terms: Mapping[str, str]) -> str 
         return label
     words = " ".join(diagnosis.casefold().split())
     usual = next((name for name, known in _USUAL_TERMS.items() if words in known), "")
-    label = terms.get(diagnosis, usual)
+    score = re.sub(r"^gleason( score)?|\s", "", words)
+    label = terms.get(diagnosis, usual or grade_groups().get(score, ""))
     return label if label in model.titles else None
 
 

@@ -152,10 +152,12 @@ class Scan(Settings):
         return suspicion_of(window, self.model)
 
     def is_grave(self, window: Window | None) -> bool:
-        """Whether its headline names classes, and it leans to the worse half of them."""
-        if window is None or not window.headline(self.model).classes:
+        """Whether its headline names classes, and they are cancers or the worse half."""
+        if window is None or not (named := {*window.headline(self.model).classes}):
             return False
-        return (self.suspicion(window) or 0) >= _GRAVE
+        worst = list(self.model.classes)[-1]
+        groups = (each.classes for each in self.model.groups.values() if worst in each.classes)
+        return any(named <= {*each} for each in groups) or (self.suspicion(window) or 0) >= _GRAVE
 
     def is_mild(self, window: Window) -> bool:
         return bool(window.headline(self.model).classes) and not self.is_grave(window)

@@ -12,7 +12,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from napari_hact.analysis.measurements import SUSPECTED, _diameter_mm
+from napari_hact.analysis.measurements import SUSPECTED, diameter_mm
 from napari_hact.images.grids import Floats, Mask, Shape, resize
 from napari_hact.images.outlines import shared_area
 from napari_hact.review.scan import GLANCED, Scan, Window
@@ -139,7 +139,7 @@ class SlideMap:
         held = tuple(windows[row, column] for row, column in places[np.argsort(-sizes)].tolist())
         answer = max((each for each in held if not each.is_glanced), key=self._rank, default=None)
         outline = shapely.transform(shape, lambda xy: xy * self._step + self.scan.box[:2])
-        extent_mm = _diameter_mm(shapely.transform(shape, lambda xy: xy * step_um))
+        extent_mm = diameter_mm(shapely.transform(shape, lambda xy: xy * step_um))
         return Lesion(outline, extent_mm, area_mm2, held, answer)
 
     def _finding(self, number: int, lesion: Lesion) -> Finding:

@@ -60,6 +60,8 @@ class NucleiSettings(Settings):
     """The form of the full HoVer-Net, if that stands in for the small network."""
     typed: bool = False
     """Whether the small network also gives each nucleus one of `NUCLEUS_TYPES`."""
+    keeps_types: bool = True
+    """A model for an organ on which those types are wrong does without them."""
     int8: bool = False
     """Whether the small network's weights are scaled so that it can run in 8-bit integers."""
 

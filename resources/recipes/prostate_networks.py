@@ -78,7 +78,9 @@ def write_model(
 ) -> None:
     """Its answers are not yet calibrated."""
     torch.manual_seed(0)
-    settings = shared.card.preprocessing.model_copy(update={"features": FEATURES})
+    # The nuclei network takes most prostate epithelium for stroma or lymphocytes.
+    nuclei = shared.card.preprocessing.nuclei.model_copy(update={"keeps_types": False})
+    settings = shared.card.preprocessing.model_copy(update={"features": FEATURES, "nuclei": nuclei})
     classifier = blank_classifier(ARCHITECTURE, settings.encoder.widths, list(TASK.classes))
     network, mosaics = classifier.network, Mosaics(crops)
     classifier.detector.fit(torch.vstack([each.embeddings[::2] for each in crops]).float())
@@ -121,7 +123,7 @@ def write_model(
     card = ModelCard(
         **dict(TASK),
         name=PROSTATE_MODEL,
-        title="Prostate, grade groups (MS-RGCN)",
+        title="Prostate (MS-RGCN)",
         architecture=ARCHITECTURE,
         preprocessing=settings,
         weights=write_weights(folder, shared.file("nuclei"), classifier, provenance, examples),

@@ -1,7 +1,6 @@
 """The tasks of the two papers."""
 
-from itertools import product
-
+from napari_hact.spec.gleason import grade_groups
 from napari_hact.spec.task import Group, Question, Task
 
 _BRACS = {
@@ -40,13 +39,8 @@ def _cancer(title: str, lowest: int) -> Group:
 
 
 def _gleason_aliases() -> dict[str, str]:
-    aliases = {"negative": "Benign", "0+0": "Benign"}
-    aliases |= {str(number): name for number, name in enumerate(_GRADE_GROUPS)}
-    for first, second in product((3, 4, 5), repeat=2):
-        total = first + second
-        group = {6: 1, 7: first - 1, 8: 4}.get(total, 5)
-        aliases[f"{first}+{second}"] = aliases[f"{first}+{second}={total}"] = f"GG{group}"
-    return aliases
+    numbers = {str(number): name for number, name in enumerate(_GRADE_GROUPS)}
+    return {"negative": "Benign", "0+0": "Benign"} | numbers | grade_groups()
 
 
 PRESETS = {

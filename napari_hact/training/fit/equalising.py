@@ -57,7 +57,7 @@ def equalise(network: NucleiNet, images: Sequence[RGB]) -> None:
     for norms, readers in _STREAMS.items():
         own = [torch.stack(peaks[name]).quantile(0.9, dim=0) for name in readers.split()]
         highest = torch.stack(own).amax(dim=0)
-        factors = 255 * STEP / highest.clamp(min=_LEAST_SHARE * highest.median())
+        factors = 255 * STEP / highest.clamp(min=_LEAST_SHARE * highest[highest > 0].median())
         for name in norms.split():
             network.get_parameter(f"{name}.weight").mul_(factors)
             network.get_parameter(f"{name}.bias").mul_(factors)

@@ -26,6 +26,7 @@ from napari_hact.viewer.layers.outlines import user_shapes_layers
 from napari_hact.viewer.review import jobs
 from napari_hact.viewer.review.lesion import PeakButton
 from napari_hact.viewer.review.model_choice import ModelChoice
+from napari_hact.viewer.review.offer import ModelOffer
 from napari_hact.viewer.session import Session
 from napari_hact.viewer.text import AMBER, SKY, counted, show_text, text_label
 from napari_hact.viewer.widgets.activity import Activity
@@ -147,9 +148,9 @@ class AnswerPanel(QWidget):
         """Counts and timings, which the dock places among its details."""
         self._bars = _Bars()
         title = row(self.verdict, self.headline, self.percent, stretch=1)
-        self.peak = PeakButton(session)
+        self.peak, self.offer = PeakButton(session), ModelOffer(session.state, model)
         lower = self._bars, self.second_opinion
-        fill(self, self.diagnosis, title, self.message, self.peak, *lower, spacing=2)
+        fill(self, self.diagnosis, title, self.offer, self.message, self.peak, *lower, spacing=2)
         self._state.changed.connect(self._show)
         model.described.connect(self._show)
         self._show()

@@ -91,6 +91,7 @@ class ReviewDock(QWidget):
         for field in (self.diagnosis, self.case):
             self.model.described.connect(field.offer)
         session.model_trained.connect(self.model.choose_folder)
+        self.answer.offer.accepted.connect(self.classifier.classify)
         self.classifier.scan_asked.connect(self._scan_instead)
         self.runner.busy_changed.connect(self._leave_scan_tab)
         self.picker.changed.connect(self._open_review)
