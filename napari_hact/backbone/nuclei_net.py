@@ -93,9 +93,9 @@ class NucleiNet(nn.Module):
     @torch.no_grad()
     def maps(self, image: RGB, progress: Progress = silent, tile_size: int = 1280) -> NucleusMaps:
         strides = [1, TypeBranch.STRIDE] if self.types else [1]
-        tiled = TiledNetwork(self, next(self.parameters()), strides, halo=96, align=16)
+        tiled = TiledNetwork(self, next(self.parameters()), strides, 96, 16, torch.float16)
         on_tile = partial(progress, "Finding nuclei")
         maps, *types = tiled.maps(torch.tensor(image)[None], tile_size, on_tile)
         logit, vertical, horizontal = maps[0].permute(2, 0, 1).cpu().numpy()
-        logits = types[0][0].cpu().numpy() if types else None
+        logits = types[0][0].float().cpu().numpy() if types else None
         return NucleusMaps(logit, vertical, horizontal, type_logits=logits)

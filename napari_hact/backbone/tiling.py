@@ -38,9 +38,11 @@ class TiledNetwork:
     strides: Sequence[int]
     halo: int
     align: int
+    precision: torch.dtype = torch.float32
+    """Of the stitched maps."""
 
     def maps(self, images: Tensor, size: int, on_tile: Callable[[float], None]) -> list[Tensor]:
-        """For each stride, float32 maps by image, row, column and channel.
+        """For each stride, maps by image, row, column and channel.
 
         When the device runs out of memory, the batches shrink, and then the tiles.
         """
@@ -71,7 +73,9 @@ class TiledNetwork:
             seen = network_input(images[some, *tile.context], self.like.device)
             outputs = [each.permute(0, 2, 3, 1) for each in self._run(seen)]
             maps = maps or [
-                seen.new_empty(count, ceil(height / s), ceil(width / s), output.shape[3])
+                seen.new_empty(
+                    count, ceil(height / s), ceil(width / s), output.shape[3], dtype=self.precision
+                )
                 for output, s in zip(outputs, self.strides, strict=True)
             ]
             for whole, output, stride in zip(maps, outputs, self.strides, strict=True):

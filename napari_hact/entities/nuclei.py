@@ -1,10 +1,13 @@
 """Finding nuclei: the network's maps, then a watershed."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import softmax
@@ -35,8 +38,8 @@ def find_nuclei(
     progress: Progress = silent,
 ) -> Segmentation:
     logit, vertical, horizontal, types, type_logits = network.maps(region.at(network.MPP), progress)
-    threshold = np.float32(np.log(settings.threshold / (1 - settings.threshold)))
-    probability = _by_strips(lambda each: _as_bytes(each - threshold), logit)
+    threshold = math.log(settings.threshold / (1 - settings.threshold))
+    probability = _by_strips(partial(_as_bytes, threshold=threshold), logit)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
     own_probability = _by_strips(_as_bytes, logit)
     if settings.hover:
@@ -75,8 +78,13 @@ def _flooded(markers: Labels, edge: Floats, mask: Mask) -> Labels:
     return np.maximum(markers, watershed(edge, markers, mask=rim))
 
 
-def _as_bytes(logit: Floats) -> NDArray[np.uint8]:
-    return np.rint(127.5 + 127.5 * np.tanh(logit / 2)).astype(np.uint8)
+def _as_bytes(logit: Floats, threshold: float = 0.0) -> NDArray[np.uint8]:
+    return np.rint(127.5 + 127.5 * np.tanh((_as_float(logit) - threshold) / 2)).astype(np.uint8)
+
+
+def _as_float(values: Floats) -> Floats:
+    """NumPy is slow at half precision."""
+    return torch.from_numpy(values).float().numpy()
 
 
 def _by_strips(local: Callable[..., NDArray[Any]], *maps: NDArray[Any]) -> NDArray[Any]:
@@ -134,7 +142,7 @@ def edges(vertical: Floats, horizontal: Floats) -> Floats:
     """Offsets rise across a nucleus, and fall where the next begins. This is the steepest fall."""
     (vy, vx), (hy, hx) = (
         [cv2.Sobel(offsets, -1, *order, scale=1 / 16) for order in ((0, 1), (1, 0))]
-        for offsets in (vertical, horizontal)
+        for offsets in map(_as_float, (vertical, horizontal))
     )
     return cv2.magnitude(vy - hx, vx + hy) - vy - hx
 

@@ -114,8 +114,10 @@ def nearest_nuclei(centroids_um: Floats, *, k: int, max_length_um: float) -> Ind
 
 def assign(nuclei: Segmentation, superpixels: Segmentation) -> Indices:
     """Give each nucleus to the superpixel that holds most of it."""
-    shape = nuclei.labels.shape[0], nuclei.labels.shape[1]
-    shared = overlaps(nuclei.labels, resize_nearest(superpixels.labels, shape)).tocoo()
+    owners, pixels = labelled_pixels(nuclei.labels)
+    # As `resize_nearest` would, but only under the nuclei.
+    places = (2 * pixels + 1) * superpixels.labels.shape // np.multiply(2, nuclei.labels.shape)
+    shared = overlaps(owners.astype(np.int32) + 1, superpixels.labels[*places.T]).tocoo()
     assignment = np.full(len(nuclei), -1)
     # Of the values written to one place, the last stays.
     order = np.argsort(shared.data, kind="stable")

@@ -46,7 +46,7 @@ def overlaps(first: Labels, second: Labels) -> sparse.csr_array:
     """Count the pixels that each object of `first` (rows) shares with each of `second`."""
     both = (first > 0) & (second > 0)
     pairs = first[both] - 1, second[both] - 1
-    shape = int(first.max()), int(second.max())
+    shape = int(first.max(initial=0)), int(second.max(initial=0))
     return sparse.coo_array((np.ones(len(pairs[0]), np.int64), pairs), shape=shape).tocsr()
 
 
@@ -65,6 +65,6 @@ def touching(labels: Labels) -> Indices:
         (labels[:-1, :-1], labels[1:, 1:]),
         (labels[:-1, 1:], labels[1:, :-1]),
     ]
-    borders = [(a[a != b], b[a != b]) for a, b in shifted]
+    borders = [(a[differ], b[differ]) for a, b in shifted for differ in [a != b]]
     pairs = unique_pairs(*(np.concatenate(side) for side in zip(*borders, strict=True)))
     return pairs[:, pairs[0] > 0] - 1

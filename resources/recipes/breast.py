@@ -42,7 +42,7 @@ def bundle(options: Namespace, name: str) -> list:
     model = models["bundled"]
     judged = cross_judged(model.card, tried)
     changes = {
-        "title": f"Breast, 4 classes ({model.card.architecture.title})",
+        "title": f"Breast ({model.card.architecture.title})",
         "trust": fit_trust(model.card, tried),
         "training_data": TRAINING_DATA,
         "scores": scores(model.card, judged),
