@@ -27,6 +27,7 @@ from napari_hact.exchange.saved_review import read_review
 from napari_hact.images.grids import values_at
 from napari_hact.images.picture import Picture
 from napari_hact.review.marks import Retyping
+from napari_hact.review.slide_map import SlideMap
 from napari_hact.runtime import weights
 from napari_hact.runtime.errors import InputError
 from napari_hact.spec.answer import ModelNote
@@ -83,6 +84,19 @@ def test_a_review_in_format_4():
     assert len(region.result.maps().nuclei) == region.result.opinions[0].n_nuclei
 
 
+def test_the_pattern_map_and_the_scan_of_a_review_in_format_4():
+    review = read_review(STORED / "review-4-maps.hact")
+    result, slide = review.regions[0].result, SlideMap(review.scan)
+    shares = result.maps().patterns.mean(axis=0)
+    assert shares == pytest.approx([0.584, 0.124, 0.161, 0.131], abs=0.001)
+    assert (result.opinions[0].looks_like, result.measurements["tissue_length_mm"]) == (
+        "breast",
+        0.16,
+    )
+    assert Counter(each.is_glanced for each in review.scan.windows) == {True: 10, False: 10}
+    assert (slide.tissue.sum(), slide.lesion.max()) == pytest.approx((1460, 0.745), abs=0.001)
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_earlier_reviews_answers_count_as_seen(version):
     review = read_review(STORED / f"review-{version}.hact").as_read(is_blinded=True)
@@ -101,7 +115,7 @@ def test_earlier_reviews_are_exported_without_measurements(version, tmp_path):
     assert not re.search("Measurements|Lesion map|by type", path.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
 def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "inference_precision", lambda _: float32)
     shutil.unpack_archive(STORED / f"models-{version}.tar.xz", tmp_path, filter="data")
@@ -119,7 +133,9 @@ def test_models_answer_as_they_did(version, skin, tmp_path, monkeypatch):
             assert list(analysis.among) == expected["among"]
             assert analysis.signals.other_organ == pytest.approx(expected["other_organ"], abs=0.01)
             assert analysis.signals.foci == pytest.approx(expected["foci"], abs=0.01)
-        if version >= 5:
+        if "patterns" in expected:
+            assert analysis.patterns.mean(axis=0) == pytest.approx(expected["patterns"], abs=0.003)
+        if "composition" in expected:
             composition = analysis.graph[model.card.architecture.node_types[-1]].composition
             assert composition.mean(dim=0).tolist() == pytest.approx(
                 expected["composition"], abs=0.01
