@@ -46,6 +46,7 @@ from napari_hact.training.fit.loop import Hooks
 from napari_hact.training.fit.schedules import (
     begin_fit,
     classifier_schedule,
+    effort_for,
     expected_seconds,
     n_copies,
 )
@@ -99,8 +100,8 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
         cohort = prepare_cohort(cases, patches, config, monitor)
         partition = main_partition(cohort, config, monitor.note)
         folds = fold_partitions(cohort, config)
-        areas = [item.quality.tissue_mm2 for item in partition.training.items]
-        monitor.expect(expected_seconds(config, len(areas), sum(areas)))
+        training = partition.training
+        monitor.expect(expected_seconds(config, len(training), training.tissue_mm2))
 
         # Train and score the model, and put it in its folder.
         cancel = _Cancellation(monitor)
@@ -194,7 +195,8 @@ def _build_graphs(
     build = partial(training_examples, progress=progress, workers=config.workers)
     if not cancel.requested:
         with cancel.caught():
-            copies, foci = n_copies(config, len(training)), learns_foci(config, encoding)
+            effort = effort_for(config, len(training), training.tissue_mm2)
+            copies, foci = n_copies(config, len(training), effort), learns_foci(config, encoding)
             return build(training.labelled, task, encoding, copies=copies, with_foci=foci)
     few = np.hstack([np.flatnonzero(labels == n)[:_SHORT_CASES_PER_CLASS] for n in set(labels)])
     return build(training.subset(few).labelled, task, encoding, copies=1, with_foci=False)
@@ -212,7 +214,8 @@ def _fit_classifier(
     """A network that is cancelled before half-way has learnt too little, and gets a short fit."""
     task, training, teacher = config.task, partition.training, encoding.teacher(config.task)
     fit = partial(train_classifier, classifier.network, examples, task=task, teacher=teacher)
-    schedule = classifier_schedule(config, len(training))
+    effort = effort_for(config, len(training), training.tissue_mm2)
+    schedule = classifier_schedule(config, len(training), effort)
     hooks = begin_fit(NETWORK, config, training, monitor, encoding.encoder_hash, schedule)
     if not cancel.requested:
         with cancel.caught():

@@ -86,13 +86,15 @@ class Batch(NamedTuple):
 class Sampler:
     """Draws batches of crops, in which each stratum has its share."""
 
-    def __init__(self, strata: Sequence[Stratum], encoder: TunedEncoder, zoom: Zoom) -> None:
+    def __init__(
+        self, strata: Sequence[Stratum], encoder: TunedEncoder, zoom: Zoom, side: float = 1.0
+    ) -> None:
         self._strata, self._zoom = strata, zoom
         self._shares = np.array([each.share for each in strata]) / sum(s.share for s in strata)
         weights = (patient_weights([source.patient for source in s.sources]) for s in strata)
         self._chances = [each / each.sum() for each in weights]
         sides_um = [np.median([source.side_um for source in each.sources]) for each in strata]
-        typical = np.clip(self._shares @ sides_um / zoom.usual, 128, encoder.window)
+        typical = np.clip(self._shares @ sides_um / zoom.usual, 128, side * encoder.window)
         self._stride = int(encoder.spacings[-1].stride)
         self._cells = typical / self._stride
 

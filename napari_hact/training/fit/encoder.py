@@ -33,7 +33,12 @@ from napari_hact.training.features.crops import (
 from napari_hact.training.features.encoding import Encoding
 from napari_hact.training.features.pretrained import start_from_imagenet
 from napari_hact.training.fit.loop import Hooks, Schedule, fit, label_losses
-from napari_hact.training.fit.schedules import begin_fit, encoder_schedule
+from napari_hact.training.fit.schedules import (
+    begin_fit,
+    crop_share,
+    effort_for,
+    encoder_schedule,
+)
 from napari_hact.training.monitor import ENCODER, Monitor, Note
 from napari_hact.training.splits.cohort import Partition
 
@@ -67,7 +72,8 @@ def fine_tune(
     if encoder is None or not config.fine_tunes:
         return
     features, training = config.preprocessing.features, partition.training
-    schedule = encoder_schedule(config, len(training))
+    effort = effort_for(config, len(training), training.tissue_mm2)
+    schedule, is_raw = encoder_schedule(config, len(training), effort), not features.normalised
     start = config.start and config.start.card.weights
     per_scale = [Zoom.around(scale.mpp) for scale in features.scales]
     for index, zoom in enumerate(per_scale if config.has_encoder_per_scale else [EVERY_SCALE]):
@@ -81,7 +87,7 @@ def fine_tune(
         hooks = begin_fit(ENCODER, config, training, monitor, start, schedule, zoom)
         data = labels, strata(sources), strata(held_out)
         try:
-            train_encoder(one, *data, schedule, hooks, zoom, is_raw=not features.normalised)
+            train_encoder(one, *data, schedule, hooks, zoom, is_raw=is_raw, side=crop_share(effort))
         finally:
             if not isinstance(one, VitEncoder):
                 one.set_heads([])
@@ -110,8 +116,12 @@ def train_encoder(
     zoom: Zoom,
     *,
     is_raw: bool,
+    side: float = 1.0,
 ) -> None:
-    """The sources' truth maps hold indices into `labels`. Raw sources are not stain-normalised."""
+    """The sources' truth maps hold indices into `labels`. Raw sources are not stain-normalised.
+
+    `side` is the share of the encoder's window that a typical crop may span.
+    """
     encoder.unfreeze()
     allowed = [
         torch.tensor(
@@ -120,7 +130,7 @@ def train_encoder(
         )
         for head in encoder.heads
     ]
-    sampler = Sampler(training, encoder, zoom)
+    sampler = Sampler(training, encoder, zoom, side)
 
     def next_loss(rng: Generator) -> Tensor:
         batch = sampler.augmented(rng, schedule.batch_size, is_raw=is_raw)
@@ -129,7 +139,8 @@ def train_encoder(
 
     @cache
     def fixed_batches() -> list[Batch]:
-        rng, held_out = np.random.default_rng(schedule.seed), Sampler(validation, encoder, zoom)
+        rng = np.random.default_rng(schedule.seed)
+        held_out = Sampler(validation, encoder, zoom, side)
         return [held_out.plain(rng, schedule.batch_size) for _ in range(_VALIDATION_BATCHES)]
 
     def validate(average: TunedEncoder) -> tuple[float, float]:

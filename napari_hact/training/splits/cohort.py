@@ -62,6 +62,10 @@ class Cohort:
         return list(zip(self.items, self.labels.tolist(), strict=True))
 
     @property
+    def tissue_mm2(self) -> float:
+        return sum(item.quality.tissue_mm2 for item in self.items)
+
+    @property
     def patients(self) -> Indices:
         """Each case's group, or `UNNAMED` if its patient may be in other groups too."""
         return np.where([case.is_named for case in self.cases], self.groups, UNNAMED)
