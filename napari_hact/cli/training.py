@@ -98,6 +98,8 @@ def train(
             training = run_training(dataset, out, options, monitor)
     finally:
         signal.signal(signal.SIGINT, handler)
+    if training.corrections:
+        typer.echo(training.corrections)
     if training.previous:
         echo_scores(f"The starting model, {training.previous.model}", training.previous)
     echo_scores("The new model", training.held_out)

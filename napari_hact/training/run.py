@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_hact.models.classifier import Classifier
-from napari_hact.models.model import load_model
+from napari_hact.models.model import Model, load_model
 from napari_hact.runtime.errors import CancelledError, InputError
-from napari_hact.runtime.progress import Progress, part
+from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.weights import load_weights
 from napari_hact.runtime.workers import started
 from napari_hact.spec.card import ModelCard
@@ -25,15 +25,23 @@ from napari_hact.training.cache import trim_cache
 from napari_hact.training.config import RunConfig, base_model, configure
 from napari_hact.training.datasets.opening import open_dataset
 from napari_hact.training.datasets.tasks import choose_task
+from napari_hact.training.evaluation.corrections import Corrections
 from napari_hact.training.evaluation.predictions import (
+    evaluate_corrections,
     evaluate_prepared,
     evaluate_start,
+    is_overruled,
     predictions,
 )
 from napari_hact.training.evaluation.report import card_scores, write_report, write_splits
 from napari_hact.training.evaluation.results import Evaluation, Training
-from napari_hact.training.features.encoding import Encoding, Example, training_examples
-from napari_hact.training.fit.calibration import calibrate, starting_trust
+from napari_hact.training.features.encoding import (
+    Encoding,
+    Example,
+    plain_examples,
+    training_examples,
+)
+from napari_hact.training.fit.calibration import calibrate, keeps_calibration, starting_trust
 from napari_hact.training.fit.classifier import (
     learns_foci,
     starting_classifier,
@@ -41,6 +49,7 @@ from napari_hact.training.fit.classifier import (
     validation_examples,
     with_replay,
 )
+from napari_hact.training.fit.corrections import classifier_to_correct, fit_corrections
 from napari_hact.training.fit.encoder import fine_tune, starting_encoder, store_encoder
 from napari_hact.training.fit.loop import Hooks
 from napari_hact.training.fit.schedules import (
@@ -72,6 +81,8 @@ _TYPICAL_MM2 = 0.3
 _SHORT_CASES_PER_CLASS = 20
 _SHORT_MINUTES = 0.25
 _SHORT_SCORED_CASES = 40
+_HELD_BACK = "It could not be learnt without harm to other answers. Check it, or train in full."
+_NOT_LEARNT = "It was not learnt. Check its label, or train in full."
 
 
 def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monitor) -> Training:
@@ -106,7 +117,7 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
         # Train and score the model, and put it in its folder.
         cancel = _Cancellation(monitor)
         build = partial(_build_model, config, destination, dataset.credit, monitor, cancel)
-        tested = build(partition)
+        tested, corrections = build(partition)
         held_out, previous = tested.as_specific_as_labels(), evaluate_start(config, cohort, tested)
         destination.publish()
         write_splits(partition, destination.report)
@@ -114,7 +125,8 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
 
         # Cross-validate, with a model that is made in the same way without each fold.
         shutil.rmtree(report := destination.report / "cross-validation", ignore_errors=True)
-        results = [each for fold in folds if not cancel.requested for each in build(fold).outcomes]
+        built = (build(fold)[0] for fold in folds if not cancel.requested)
+        results = [each for evaluation in built for each in evaluation.outcomes]
         folded = None
         if folds and not cancel.requested:
             folded = Evaluation(destination.name, task, results).as_specific_as_labels()
@@ -123,7 +135,13 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
     trim_cache()
     monitor.note(*held_out.notes)
     return Training(
-        destination.folder, destination.report, held_out, previous, folded, monitor.notes
+        destination.folder,
+        destination.report,
+        held_out,
+        previous,
+        folded,
+        monitor.notes,
+        corrections,
     )
 
 
@@ -134,8 +152,8 @@ def _build_model(
     monitor: Monitor,
     cancel: "_Cancellation",
     partition: Partition,
-) -> Evaluation:
-    """Write a model as the destination's draft, and return its answers on the test split."""
+) -> tuple[Evaluation, Corrections | None]:
+    """Write a model as the destination's draft, and return how it answers."""
     draft, task, name = destination.empty_draft(), config.task, destination.name
 
     # Fine-tune the encoder.
@@ -146,21 +164,30 @@ def _build_model(
     del encoder  # From here on the stored one is used, and this one only takes up room.
 
     # Build graphs with its features, and train the classifier on them.
-    examples = _build_graphs(config, partition.training, encoding, monitor, cancel)
-    classifier = starting_classifier(config, examples)
-    examples = with_replay(examples, config.replay_buffer)
-    _fit_classifier(classifier, examples, config, partition, encoding, monitor, cancel)
+    held = config.start if keeps_calibration(config, partition) else None
+    if held:
+        classifier, examples = _correct(held, config, partition.training, encoding, monitor, cancel)
+    else:
+        examples = _build_graphs(config, partition.training, encoding, monitor, cancel)
+        classifier = starting_classifier(config, examples)
+        examples = with_replay(examples, config.replay_buffer)
+        _fit_classifier(classifier, examples, config, partition, encoding, monitor, cancel)
     provenance = partition.provenance()
     weights = write_weights(draft, config.segmenter.file, classifier, provenance, examples)
 
     # Calibrate on the validation split, with the rounded weights that users will get.
     load_weights(classifier, draft / "classifier.safetensors", config.device)
     progress = cancel.deferred(monitor.begin(SCORING))
-    validation, test = partition.validation, partition.test
-    if cancel.requested:
-        validation, test = (each.thinned(_SHORT_SCORED_CASES) for each in (validation, test))
-    answers = predictions(classifier, encoding, task, validation.items, part(progress, 0, 0.3))
-    trust = starting_trust(config, partition, weights.encoder)
+    training, validation, test = (
+        each.thinned(_SHORT_SCORED_CASES) if cancel.requested else each
+        for each in (partition.training, partition.validation, partition.test)
+    )
+    if held:
+        trust = held.card.trust
+    else:
+        answers = predictions(classifier, encoding, task, validation.items, part(progress, 0, 0.3))
+        trust = starting_trust(config, partition, weights.encoder)
+        trust = calibrate(trust, task, answers, validation, monitor.note)
     card = ModelCard(
         **dict(task),
         name=name,
@@ -168,7 +195,7 @@ def _build_model(
         architecture=config.architecture,
         preprocessing=config.preprocessing.model_copy(update={"encoder": encoding.encoder}),
         weights=weights,
-        trust=calibrate(trust, task, answers, validation, monitor.note),
+        trust=trust,
         training_data=describe_training_data(config, partition.training, credit),
         licence=config.segmenter.terms,
         scores=(),
@@ -177,10 +204,44 @@ def _build_model(
 
     # Score the stored model on the test split, and put the scores on its card.
     model = load_model(draft, config.options.device)
-    evaluation = evaluate_prepared(model, test.items, test.groups, part(progress, 0.3, 1))
+    end = 0.5 if config.corrects_start else 1
+    evaluation = evaluate_prepared(model, test.items, test.groups, part(progress, 0.3, end))
     scores = card_scores(evaluation.as_specific_as_labels())
     write_card(card.model_copy(update={"scores": scores}), draft)
-    return evaluation
+    if not config.corrects_start:
+        return evaluation, None
+    why = _HELD_BACK if held and not cancel.requested else _NOT_LEARNT
+    progress, aside = part(progress, end, 1), len(partition.cohort) - len(partition.training)
+    return evaluation, evaluate_corrections(
+        config, model, encoding, training.items, progress, unlearnt=why, n_held_out=aside
+    )
+
+
+def _correct(
+    start: Model,
+    config: RunConfig,
+    training: Cohort,
+    encoding: Encoding,
+    monitor: Monitor,
+    cancel: "_Cancellation",
+) -> tuple[Classifier, list[Example]]:
+    """The corrected classifier, and the examples for its replay buffer."""
+    progress = cancel.deferred(monitor.begin(GRAPHS))
+    examples = plain_examples(training.labelled, encoding, progress, config.workers)
+    classifier = classifier_to_correct(start, examples)
+    card = start.card.model_copy(update=dict(config.task))
+    found = predictions(classifier, encoding, card, training.items, silent)
+    # Teaching the network what the encoder overrules would only do harm.
+    learnable = [
+        example
+        for example, case, prediction in zip(examples, training.cases, found, strict=True)
+        if not is_overruled(case.label, prediction, card)
+    ]
+    begin = partial(begin_fit, NETWORK, config, training, monitor, start.card.weights)
+    if learnable and not cancel.requested:
+        with cancel.caught():
+            fit_corrections(classifier.network, learnable, config, begin)
+    return classifier, [*examples, *config.replay_buffer]
 
 
 def _build_graphs(

@@ -11,11 +11,15 @@ from PIL import Image
 import napari_hact
 from napari_hact.runtime.errors import CancelledError, HactError
 from napari_hact.runtime.progress import silent
+from napari_hact.runtime.workers import HERE
 from napari_hact.spec.folder import second_opinion
+from napari_hact.training.config import configure
 from napari_hact.training.datasets.opening import read_dataset
 from napari_hact.training.features import preparation
 from napari_hact.training.features.crops import EVERY_SCALE
+from napari_hact.training.fit.schedules import crop_share, effort_for, encoder_schedule, n_copies
 from napari_hact.training.monitor import ENCODER, NETWORK
+from napari_hact.training.options import TrainingOptions
 
 pytestmark = pytest.mark.slow
 BRACS = ["N", "PB", "UDH", "FEA", "ADH", "DCIS", "IC"]
@@ -89,17 +93,28 @@ def test_quick_training_uses_the_cache_and_compares_with_the_old(
     options = {"start": tmp_path / "again", "quick": True, "epochs": 2, "overwrite": True}
     again = napari_hact.train(table, tmp_path / "again", **options)
     old, new = (napari_hact.load_model(each.folder).card.weights for each in (trained, again))
-    assert (old.encoder == new.encoder, old.classifier == new.classifier) == (True, False)
+    assert old.encoder == new.encoder
+    assert (len(again.corrections.cases), again.corrections.n_held_out) == (8, 8)
     assert again.previous.scores == trained.held_out.scores
+
+
+def test_only_a_small_set_gets_a_shorter_schedule(model, tmp_path):
+    def schedules(n_cases, mm2, **options):
+        config = configure(TrainingOptions(**options), model.card.task, model, tmp_path, HERE)
+        effort = effort_for(config, n_cases, mm2)
+        steps = encoder_schedule(config, n_cases, effort).steps
+        return round(steps / n_cases, 1), crop_share(effort), n_copies(config, n_cases, effort)
+
+    assert schedules(77, 12) == pytest.approx((3.4, 0.72, 2))
+    assert schedules(77, 42) == schedules(77, 12, start="imagenet") == (11.2, 1, 4)
+    assert schedules(300, 3) == (11.2, 1, 3)
 
 
 def test_quick_training_on_one_class_forgets_no_other(data, tiles, tmp_path):
     (tmp_path / "new/Normal").mkdir(parents=True)
     for number, tile in enumerate(tiles["Crowded"][:3]):
         Image.fromarray(tile).save(tmp_path / f"new/Normal/{number}.png")
-    napari_hact.train(
-        tmp_path / "new", tmp_path / "m", mpp=0.5, quick=True, arch="ms-rgcn", epochs=160
-    )
+    napari_hact.train(tmp_path / "new", tmp_path / "m", mpp=0.5, quick=True, arch="ms-rgcn")
     assert (
         napari_hact.classify(tiles["Crowded"][0], 0.5, model=tmp_path / "m").prediction == "Normal"
     )
@@ -273,12 +288,12 @@ def test_a_label_may_name_a_group_of_classes(tiles, tmp_path):
         [4, 4],
     )
     assert "Patients are not all named" in " ".join(before.notes)
-    options = {"mpp": 0.5, "quick": True, "arch": "ms-rgcn", "epochs": 40}
+    options = {"mpp": 0.5, "quick": True, "arch": "ms-rgcn"}
     corrected = napari_hact.train(tmp_path / "new", tmp_path / "m", **options).folder
     found = napari_hact.classify(tiles["Crowded"][0], 0.5, model=corrected)
     assert found.prediction in ("InSitu", "Invasive")
-    assert (len(found.probabilities), found.card.trust.min_confidence) == (4, 1)
-    assert found.card.trust.unfamiliar_organ is not None
+    assert len(found.probabilities) == 4
+    assert found.card.trust == napari_hact.load_model("breast-ms-rgcn").card.trust
 
 
 def test_folds_cannot_replace_the_model_that_they_start_from(class_folders, model, tmp_path):

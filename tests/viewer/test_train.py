@@ -159,3 +159,18 @@ def test_the_variants_stay_out_of_the_way_until_they_are_asked_for(train):
     form.more.setChecked(False)
     options = form.options(overwrite=False)
     assert (options.arch, options.settings) == (None, {})
+
+
+def test_the_result_lists_the_corrections_and_opens_them(viewer, train, add, tiles, click, qtbot):
+    add(tiles["Sparse"][0], "Normal", "<b>p")
+    train.form.start.setCurrentIndex(train.form.start.findData("breast-ms-rgcn"))
+    train.form.mode.setCurrentIndex(train.form.mode.findData(True))
+    click(train.train_button)
+    qtbot.waitUntil(lambda: not train.process.busy, timeout=300_000)
+    assert train.problem.text() == ""
+    panel, report = train.outcome.corrections, train.outcome.training.corrections
+    assert (panel.isVisible(), panel.headline.text()) == (True, report.headline)
+    assert "Of 40 replayed earlier cases" in panel.side_effects.text()
+    assert "slide of <b>p" in panel.cases.item(0).text()
+    panel.cases.setCurrentRow(0)
+    qtbot.waitUntil(lambda: viewer.layers[-1].name.startswith("Normal: "), timeout=60_000)

@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from napari_hact.images.grids import Indices
-from napari_hact.models.classifier import Classifier, Prediction, predict
+from napari_hact.models.classifier import Classifier, Prediction, answer_for_stored, predict
 from napari_hact.models.model import Model
 from napari_hact.runtime.errors import InputError
-from napari_hact.runtime.progress import Progress, silent
+from napari_hact.runtime.progress import Progress, part, silent
+from napari_hact.spec.card import ModelCard
 from napari_hact.spec.task import Task
 from napari_hact.training.config import RunConfig
 from napari_hact.training.datasets.tasks import with_classes
+from napari_hact.training.evaluation.corrections import Correction, Corrections, Replayed
 from napari_hact.training.evaluation.results import Evaluation, Outcome
 from napari_hact.training.features.encoding import Encoding
 from napari_hact.training.features.preparation import Prepared
@@ -51,6 +53,61 @@ def evaluate_prepared(
         for item, each, group, split in zip(items, answers, groups.tolist(), splits, strict=True)
     ]
     return Evaluation(card.name, card.task, outcomes, card.trust.temperature)
+
+
+def evaluate_corrections(
+    config: RunConfig,
+    model: Model,
+    encoding: Encoding,
+    items: Sequence[Prepared],
+    progress: Progress,
+    *,
+    unlearnt: str,
+    n_held_out: int,
+) -> Corrections:
+    """The stored `model` beside the starting one. `unlearnt` says why a network missed a case."""
+    assert config.start is not None
+    start, card, labels = config.start, model.card, config.task.labels
+    before = predictions(start.classifier, encoding, start.card, items, part(progress, 0, 0.8))
+    after = predictions(model.classifier, encoding, card, items, part(progress, 0.8, 1))
+
+    def reason(label: str, prediction: Prediction) -> str:
+        answer = prediction.answer(card)
+        if answer.status == "unfamiliar":
+            return answer.message.partition(card.scope)[0].strip()
+        if answer.prediction in labels[label]:
+            return ""
+        if is_overruled(label, prediction, card):
+            return "The encoder sees a worse focus in it, which only full training can change."
+        return unlearnt
+
+    cases = [
+        Correction(case, old.answer(start.card), new.answer(card), reason(case.label, new))
+        for case, old, new in zip((item.case for item in items), before, after, strict=True)
+    ]
+    cases.sort(key=lambda each: each.holds)
+    replayed = []
+    for example in config.replay_buffer:
+        graph = example.load().graph
+        was, now = (answer_for_stored(each.classifier, graph, each.card) for each in (start, model))
+        replayed.append(Replayed(list(labels)[example.label], was.probabilities, now.probabilities))
+    return Corrections(config.task, cases, replayed, n_held_out, _on_confidence(start.card, card))
+
+
+def is_overruled(label: str, prediction: Prediction, card: ModelCard) -> bool:
+    """Whether a focus that the encoder sees would decide, however sure the network was."""
+    sure = np.where(np.isin(list(card.classes), card.labels[label]), 0.0, -100.0)
+    return replace(prediction, logits=sure).answer(card).prediction not in card.labels[label]
+
+
+def _on_confidence(old: ModelCard, new: ModelCard) -> str:
+    if old.trust.min_confidence == 1:
+        return ""
+    if new.trust == old.trust:
+        return f"It keeps {old.name}'s limits for a confident answer, without a new check."
+    if new.trust.min_confidence == 1:
+        return f"Unlike {old.name}, it gives no confident answer on any image."
+    return "Its limits for a confident answer were fitted again, to your validation cases."
 
 
 def evaluate_start(config: RunConfig, cohort: Cohort, held_out: Evaluation) -> Evaluation | None:

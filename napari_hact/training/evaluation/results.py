@@ -13,6 +13,7 @@ from napari_hact.spec.answer import Answer
 from napari_hact.spec.task import Task
 from napari_hact.training.datasets.cases import Case, listed
 from napari_hact.training.datasets.tasks import own_task
+from napari_hact.training.evaluation.corrections import Corrections
 from napari_hact.training.evaluation.scores import Estimate, confusion_matrix, score
 
 MIN_SCORED = 4
@@ -172,6 +173,8 @@ class Training:
     """The starting model on the same cases, if it knows their labels."""
     cross_validation: Evaluation | None
     notes: Sequence[str]
+    corrections: Corrections | None = None
+    """What changed, if quick training corrected the starting model."""
 
 
 def _can_score(truth: Indices) -> bool:

@@ -1,6 +1,6 @@
 """Building a case's graph with an encoder's features: as it is, or augmented for training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -178,10 +178,24 @@ def training_examples(
             weighted.append((encoding.as_focus(item, host), _FOCUS_WEIGHT * copies * weight))
         entries += [entry for entry, _ in weighted]
         examples += [Example(entry, label, weight) for entry, weight in weighted]
+    _encode_all(entries, progress, workers)
+    return examples
+
+
+def plain_examples(
+    items: Labelled, encoding: Encoding, progress: Progress, workers: Workers
+) -> list[Example]:
+    """Encode each labelled case as classifying it does."""
+    _encode_all([encoding.plain(item) for item, _ in items], progress, workers)
+    return [Example(encoding.plain(item), label) for item, label in items]
+
+
+def _encode_all(
+    entries: Sequence[CacheEntry[Encoded]], progress: Progress, workers: Workers
+) -> None:
     for done, (_, result) in enumerate(compute_all(entries, workers)):
         progress(f"{done + 1} of {len(entries)}", done / len(entries))
         result()
-    return examples
 
 
 def random_outline(encoded: Encoded, share: float, rng: Generator) -> HeteroData:

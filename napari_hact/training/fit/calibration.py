@@ -43,6 +43,14 @@ class Validated(NamedTuple):
         return Validated(self.logits[chosen], self.allowed[chosen], self.patients[chosen])
 
 
+def keeps_calibration(config: RunConfig, partition: Partition) -> bool:
+    """Whether a corrected set is too small to calibrate on, so the old answers must be held."""
+    if config.start is None or not config.replay_buffer or len(partition.validation) >= MIN_CASES:
+        return False
+    card, task = config.start.card, config.task
+    return (list(card.classes), card.questions) == (list(task.classes), task.questions)
+
+
 def calibrate(
     trust: Trust, task: Task, predictions: Sequence[Prediction], validation: Cohort, note: Note
 ) -> Trust:

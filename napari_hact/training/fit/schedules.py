@@ -65,6 +65,18 @@ def classifier_schedule(config: RunConfig, n_cases: int, effort: float = 1.0) ->
     )
 
 
+def correction_schedule(config: RunConfig, n_cases: int, n_unlearnt: int) -> Schedule:
+    epochs = config.options.epochs
+    usual = min(max(80, 20 * n_unlearnt), 300)
+    return Schedule(
+        steps=max(_FEWEST_STEPS, epochs * n_cases * 2) if epochs else usual,
+        batch_size=2,
+        learning_rate=1.2e-3,
+        weight_decay=0,
+        seed=config.options.seed,
+    )
+
+
 def n_copies(config: RunConfig, n_cases: int, effort: float = 1.0) -> int:
     """How many augmented copies of each case the classifier sees."""
     most = max(2, ceil(4 * effort)) if config.architecture.features == "dense" else 1

@@ -68,7 +68,7 @@ def assign_splits(
     share = np.maximum(1, (_HELD_OUT_SHARE * counts.sum(axis=0)).round())
     quota = share * ((counts > 0).sum(axis=0) >= min_groups)
     missing = [split for split in (TEST, VALIDATION) if split not in splits]
-    for split in missing:
+    for split in missing if quota.any() else ():
         splits[(splits == TRAIN) & (earlier == split)] = split
     for done, split in enumerate(missing):
         free = np.unique(groups[(splits == TRAIN) & (earlier >= split)])

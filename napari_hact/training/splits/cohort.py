@@ -33,6 +33,7 @@ from napari_hact.training.splits.provenance import NO_PROVENANCE, Provenance, lo
 _USUAL_FOLDS = 5
 _MIN_GROUPS = 3
 _MIN_GROUPS_TO_SPARE = 8
+_FEW_CORRECTIONS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,8 +224,10 @@ def comparison_splits(cohort: Cohort, config: RunConfig, note: Note) -> list[Ind
 def _checked_partition(cohort: Cohort, given: Indices, config: RunConfig) -> Partition:
     labels, groups, seed = cohort.labels, cohort.groups, config.options.seed
     require_enough(cohort.cases, config, groups.tolist())
-    # A few corrections are all needed for learning.
     least = _MIN_GROUPS_TO_SPARE if config.corrects_start else _MIN_GROUPS
+    # A few corrections are all learnt, even those that the starting model was scored on.
+    if config.corrects_start and len(set(groups.tolist())) < _FEW_CORRECTIONS:
+        least = _FEW_CORRECTIONS
     splits = assign_splits(labels, groups, given, cohort.earlier, seed=seed, min_groups=least)
     replayed = {example.label for example in config.replay_buffer}
     may_lack_validation = config.corrects_start or (cohort.earlier == TRAIN).any()

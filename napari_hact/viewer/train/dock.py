@@ -34,6 +34,7 @@ class TrainDock(QWidget):
         self.data, self.form = DataPanel(self.session, view), TrainingForm()
         self.device = DeviceChoice(self.session)
         self.curves, self.outcome, self.notes = Curves(), OutcomePanel(view), text_label()
+        self.notes.setContentsMargins(0, 6, 0, 6)
         self.waiting = text_label("color: gray;")
         self.waiting.setText(
             "The learning curves will appear here. You can review cases meanwhile."
@@ -46,7 +47,7 @@ class TrainDock(QWidget):
 
         self.pages, set_up, result = QTabWidget(), QWidget(), QWidget()
         fill_with_column(set_up, self.data, self.form, self.device)
-        fill_with_column(result, self.waiting, self.curves, self.outcome, self.notes)
+        fill_with_column(result, self.waiting, self.outcome, self.notes, self.curves)
         self.pages.addTab(set_up, "Set up")
         self.pages.addTab(result, "Result")
         self.pages.setTabEnabled(1, False)
@@ -84,9 +85,10 @@ class TrainDock(QWidget):
             return
         if options.overwrite and not confirmed(self, f"Replace the model {folder.name} for good?"):
             return
-        for stale in (self.curves, self.outcome, self.notes):
-            stale.clear()
-        show_text(self.problem, "")
+        self.curves.clear()
+        self.outcome.clear()
+        for stale in (self.notes, self.problem):
+            show_text(stale, "")
         self.pages.setTabEnabled(1, True)
         self.pages.setCurrentIndex(1)
         self._started = time.monotonic()
@@ -114,7 +116,7 @@ class TrainDock(QWidget):
         self.bar.setFormat(time_left(time.monotonic() - self._started, fraction))
 
     def _add_note(self, note: str) -> None:
-        self.notes.setText(f"{self.notes.text()}\n\n{note}".strip())
+        show_text(self.notes, f"{self.notes.text()}\n\n{note}".strip())
 
     def _show_training(self, training: Training) -> None:
         self.outcome.show_training(training)

@@ -19,6 +19,7 @@ from napari_hact.training.evaluation.scores import BALANCED_ACCURACY
 from napari_hact.training.monitor import ENCODER, NETWORK, Check
 from napari_hact.viewer.text import AMBER, SKY, counted, show_text, text_label
 from napari_hact.viewer.train.case_view import CaseView
+from napari_hact.viewer.train.corrections import CorrectionsPanel
 from napari_hact.viewer.widgets.layouts import fill
 from napari_hact.viewer.worker import single_shot
 
@@ -33,7 +34,6 @@ class Curves(FigureCanvasQTAgg):
         self._replotter = single_shot(self, self._plot)
         self.setFixedHeight(150)
         self.setToolTip("Loss should fall, and balanced accuracy on the validation cases rise.")
-        self._losses, self._scores = self.figure.subplots(1, 2)
         self.clear()
 
     def clear(self) -> None:
@@ -42,7 +42,7 @@ class Curves(FigureCanvasQTAgg):
 
     def add(self, stage: str, check: Check) -> None:
         earlier = self.checks.get(stage)
-        if earlier and check.done <= earlier[-1].done:  # The next fold.
+        if earlier and check.done <= earlier[-1].done:  # The next fold or attempt.
             self.checks = {}
         self.checks.setdefault(stage, []).append(check)
         self._plot()
@@ -55,8 +55,11 @@ class Curves(FigureCanvasQTAgg):
 
     def _plot(self) -> None:
         ink = self.parentWidget().palette().windowText().color().name()
-        for axes, title in ((self._losses, "Loss"), (self._scores, "Balanced accuracy")):
-            axes.clear()
+        is_validated = any(own[0].score is not None for own in self.checks.values())
+        titles = ["Loss", "Balanced accuracy"] if is_validated else ["Training loss"]
+        self.figure.clear()
+        plots = self.figure.subplots(1, len(titles), squeeze=False)[0]
+        for axes, title in zip(plots, titles, strict=True):
             axes.set_title(title, color=ink, size=8)
             axes.set(facecolor="none", xlim=(0, len(self.checks)))
             axes.set_xticks(
@@ -67,15 +70,16 @@ class Curves(FigureCanvasQTAgg):
         for place, checks in enumerate(self.checks.values()):
             done = [place + check.done for check in checks]
             _, losses, validation_losses, scores = zip(*checks, strict=True)
-            lines = self._losses.plot(done, losses, ".-", color=SKY, markersize=3)
-            lines += self._losses.plot(done, validation_losses, ".-", color=AMBER, markersize=3)
-            self._scores.plot(done, scores, ".-", color=AMBER, markersize=3)
-        self._losses.set_ylim(bottom=0)
-        self._scores.set_ylim(0, 1.04)
-        names = ["training", "validation"]
-        self._scores.legend(
-            lines, names, loc="lower right", fontsize=7, frameon=False, labelcolor=ink
-        )
+            lines = plots[0].plot(done, losses, ".-", color=SKY, markersize=3)
+            lines += plots[0].plot(done, validation_losses, ".-", color=AMBER, markersize=3)
+            plots[-1].plot(done, scores, ".-", color=AMBER, markersize=3)
+        plots[0].set_ylim(bottom=0)
+        if is_validated:
+            plots[1].set_ylim(0, 1.04)
+            names = ["training", "validation"]
+            plots[1].legend(
+                lines, names, loc="lower right", fontsize=7, frameon=False, labelcolor=ink
+            )
         self.draw_idle()
 
 
@@ -86,12 +90,11 @@ class OutcomePanel(QWidget):
         self.training: Training | None = None
         self._listed: list[Outcome] = []
         self.headline = text_label("font-weight: bold;")
-        self.scores = text_label()
+        self.corrections, self.scores = CorrectionsPanel(view), text_label()
         self.caption = text_label()
-        self.caption.setText(
-            "Rows are your labels, columns the model's. Click a cell to see its cases."
-        )
+        self.caption.setText("Rows are your labels, and columns the model's answers.")
         self.matrix = QTableWidget()
+        self.matrix.setToolTip("Click a cell to see its cases.")
         self.matrix.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.matrix.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
         self.matrix.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
@@ -101,7 +104,8 @@ class OutcomePanel(QWidget):
         self.cases = QListWidget()
         self.cases.setToolTip("Click a case to open it.")
         self.cases.setFixedHeight(84)
-        fill(self, self.headline, self.scores, self.caption, self.matrix, self.cases)
+        parts = self.headline, self.corrections, self.scores, self.caption, self.matrix, self.cases
+        fill(self, *parts, spacing=6)
         self.matrix.cellClicked.connect(self._list_cases)
         self.cases.currentRowChanged.connect(self._open)
         self.clear()
@@ -113,6 +117,7 @@ class OutcomePanel(QWidget):
     def show_training(self, training: Training) -> None:
         self.training = training
         self.headline.setText(f"{training.folder.name} is now in the Review dock's list.")
+        self.corrections.show_corrections(training.corrections)
         show_text(self.scores, _comparison(training))
         shown = self._evaluation(training)
         names, counts = list(shown.task.classes), shown.confusion
