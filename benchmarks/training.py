@@ -37,9 +37,15 @@ def write_cohorts(patches: Path, folder: Path) -> None:
 def timed(title: str, folder: Path, *arguments: str) -> None:
     print(f"\n# {title}", flush=True)
     started, command = time.perf_counter(), [sys.executable, "-m", "napari_hact", *arguments]
+    used = _processor_seconds()
     environment = os.environ | {HOME_VARIABLE: str(folder / "home")}
     subprocess.run([*command, "--mpp", str(MPP)], cwd=folder, env=environment, check=True)
-    print(f"{time.perf_counter() - started:.0f} s", flush=True)
+    seconds, used = time.perf_counter() - started, _processor_seconds() - used
+    print(f"{seconds:.0f} s, and {used:.0f} s of processor time", flush=True)
+
+
+def _processor_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def main() -> None:

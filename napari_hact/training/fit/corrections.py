@@ -91,10 +91,9 @@ def fit_corrections(
 
     def is_harmed() -> bool:
         after = grader.answers(network, replay)
-        # A case that was a toss-up may fall either way.
-        was_right = grader.hits(before, replay) & (before.amax(dim=1) > log(0.5))
+        spoilt = grader.hits(before, replay) & ~grader.hits(after, replay)
         moved = (after.exp() - before.exp()).relu().sum(dim=1).mean()
-        return bool((was_right & ~grader.hits(after, replay)).any() or moved > _MAX_MOVED)
+        return bool(spoilt.any() or moved > _MAX_MOVED)
 
     wanted = torch.ones(len(corrections), dtype=torch.bool)
     try:
