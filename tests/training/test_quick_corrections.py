@@ -11,9 +11,9 @@ from napari_hact.training.monitor import NETWORK
 
 pytestmark = pytest.mark.slow
 
-# Of patients that the bundled models left out. The first two are their mistakes.
+# Of patients that the bundled models left out.
 MISTAKEN = {"B_A-14-29960CD-100-002": "Benign", "M_MC-14-10147-100-004": "Carcinoma"}
-CONTRARY = {"B_F-14-23060CD-100-001": "Invasive"}
+CONFIRMED = "B_F-14-23060CD-100-001"
 OTHERS = "B_F-14-23060CD-100-006", "B_F-14-23060CD-100-010", "M_LC-14-12204-100-044"
 
 
@@ -24,17 +24,21 @@ def test_corrections_hold_and_other_answers_stay(data, model, tmp_path):
     def image(name):
         return data / f"breakhis/SOB_{name}.jpg", mpps[f"SOB_{name}.jpg"]
 
+    # One image cannot be both, and the model has it right.
+    path, mpp = image(CONFIRMED)
+    Image.open(path).save(tmp_path / "copy.png")
+    rows = [(*image(name), label) for name, label in MISTAKEN.items()]
+    rows += [(path, mpp, "Benign"), (tmp_path / "copy.png", mpp, "Invasive")]
     with (tmp_path / "t.csv").open("w", newline="") as file:
-        rows = [(*image(name), label) for name, label in (MISTAKEN | CONTRARY).items()]
         csv.writer(file).writerows([("image", "mpp", "label"), *rows])
     training = napari_hact.train(tmp_path / "t.csv", tmp_path / "m", quick=True)
 
     report = training.corrections
     contrary, *held = report.cases
-    assert report.headline == "2 of 3 corrections hold."
+    assert report.headline == "3 of 4 corrections hold."
     assert (contrary.case.label, contrary.after.prediction) == ("Invasive", "Benign")
     assert "without harm" in contrary.reason
-    for each in held:
+    for each in held[:2]:
         found = napari_hact.classify(
             each.case.path, mpps[each.case.path.name], model=training.folder
         )
@@ -71,7 +75,7 @@ def test_what_does_harm_is_undone(is_cancelled, one_tile, tmp_path, monkeypatch)
     report = napari_hact.train(one_tile, tmp_path / "m", **options).corrections
     assert len(steps) == (10 if is_cancelled else 20)
     assert report.headline == "Your correction does not hold."
-    assert max(each.moved for each in report.replayed) < 1e-3
+    assert max(each.moved for each in report.replayed) < 1e-6
 
 
 def test_the_command_says_that_a_new_class_costs_the_confident_answers(one_tile, tiles, tmp_path):

@@ -86,14 +86,17 @@ def fit_corrections(
     assert config.start is not None
     grader, replay = _Grader(config.task, config.start.card.trust.temperature), config.replay_buffer
     original = config.start.classifier.network
-    before = grader.answers(original, replay)
-    shortfalls = grader.shortfalls(grader.answers(original, corrections), corrections)
+    before, first = grader.answers(original, replay), grader.answers(original, corrections)
+    shortfalls, was_right = grader.shortfalls(first, corrections), grader.hits(first, corrections)
+
+    def holding() -> Tensor:
+        return grader.hits(grader.answers(network, corrections), corrections)
 
     def is_harmed() -> bool:
         after = grader.answers(network, replay)
         spoilt = grader.hits(before, replay) & ~grader.hits(after, replay)
         moved = (after.exp() - before.exp()).relu().sum(dim=1).mean()
-        return bool(spoilt.any() or moved > _MAX_MOVED)
+        return bool(spoilt.any() or moved > _MAX_MOVED or (was_right & ~holding()).any())
 
     wanted = torch.ones(len(corrections), dtype=torch.bool)
     try:
@@ -105,15 +108,19 @@ def fit_corrections(
             chosen, hooks = list(compress(corrections, wanted)), begin(schedule, attempt)
             _attempt(network, chosen, shortfalls[wanted], before, grader, config, schedule, hooks)
             # One that is not learnt has still pulled at the others, so start again without it.
-            failed = wanted & ~grader.hits(grader.answers(network, corrections), corrections)
+            failed = wanted & ~was_right & ~holding()
             if not failed.any():
                 if not is_harmed():
                     return
                 failed[(shortfalls * wanted).topk(1 + n_unlearnt // 4).indices] = True
             wanted &= ~failed
     finally:
-        if is_harmed():
-            network.load_state_dict(original.state_dict())
+        # A part of the change may still hold the easier corrections.
+        old, new = original.state_dict(), deepcopy(network.state_dict())
+        for share in (0.75, 0.5, 0.25, 0):
+            if not is_harmed():
+                break
+            network.load_state_dict({n: old[n] + share * (new[n] - old[n]) for n in old})
 
 
 def _attempt(
@@ -128,7 +135,8 @@ def _attempt(
 ) -> None:
     assert config.start is not None
     original, old = config.start.classifier.network, [e.load() for e in config.replay_buffer]
-    chances = _shares(0.05 + shortfalls.clamp(max=1))
+    # Cases that are right already must stay so, and are drawn half as often.
+    chances = _shares((0.05 + shortfalls).clamp(0.5, 1.05))
     first, second = replayed.topk(2).values.T
     # The replayed cases that are nearest to another class are rehearsed most.
     fragility = _shares(1 / (0.1 + first - second) ** 2)

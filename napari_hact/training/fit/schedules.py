@@ -66,11 +66,11 @@ def classifier_schedule(config: RunConfig, n_cases: int, effort: float = 1.0) ->
 
 
 def correction_schedule(config: RunConfig, n_cases: int, n_unlearnt: int) -> Schedule:
-    epochs = config.options.epochs
+    epochs, batch_size = config.options.epochs, 2 if n_cases <= 4 else 4
     usual = min(max(80, 20 * n_unlearnt), 300)
     return Schedule(
-        steps=max(_FEWEST_STEPS, epochs * n_cases * 2) if epochs else usual,
-        batch_size=2,
+        steps=max(_FEWEST_STEPS, 4 * epochs * n_cases // batch_size) if epochs else usual,
+        batch_size=batch_size,
         learning_rate=1.2e-3,
         weight_decay=0,
         seed=config.options.seed,

@@ -39,14 +39,15 @@ class CorrectionsPanel(QWidget):
         self.headline.setStyleSheet("font-weight: bold;" + ("" if all_hold else warning))
         self.side_effects.setText(" ".join(corrections.side_effects))
         self.side_effects.setStyleSheet(warning if corrections.spoilt else "")
-        n_lines = 0
+        n_lines = 0.0
         for each in self._listed:
             item = QListWidgetItem(f"{each.title}\n{each.change} {each.reason}".strip())
             if not each.holds:
                 item.setForeground(QColor(AMBER))
             self.cases.addItem(item)
-            n_lines += 3 if each.holds else 5
-        self.cases.setFixedHeight(min(_MAX_HEIGHT, n_lines * self.fontMetrics().lineSpacing()))
+            n_lines += 2.6 if each.holds else 4.6
+        height = round(n_lines * self.fontMetrics().lineSpacing())
+        self.cases.setFixedHeight(min(_MAX_HEIGHT, height + 4))
 
     def _open(self, index: int) -> None:
         if index >= 0:

@@ -28,7 +28,7 @@ class TrainingForm(QWidget):
         self.organ = field("A second opinion needs two models of one organ.", "such as colon")
         self.mpp = field("Micrometres per pixel. It overrides the files' values.", "from the files")
         self.start = choice("The model whose weights training begins with.")
-        self.mode = choice("Quick keeps the starting model's encoder and classes, to correct it.")
+        self.mode = choice("Quick teaches the model your corrections, and keeps its other answers.")
         self.mode.addItem("Full: learn the tissue (minutes)", False)
         self.mode.addItem("Quick: correct the model (seconds)", True)
         self.more = QCheckBox("More options")
