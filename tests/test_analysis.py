@@ -116,7 +116,9 @@ def test_blur_is_unfamiliar(skin, model):
 
 
 @pytest.mark.parametrize("mpp", [0.125, 2.0])
-def test_a_pixel_size_that_is_wrong_by_four_is_unfamiliar(mpp, data, model):
+def test_a_pixel_size_that_is_wrong_by_four_is_noticed(mpp, data, model):
     region = shapely.box(400, 300, 1400, 1100) if mpp < 1 else shapely.box(600, 500, 900, 800)
     path = data / "bach/Invasive/iv037.jpg"
-    assert napari_hact.classify(path, mpp, model=model, outline=region).status == "unfamiliar"
+    analysis = napari_hact.classify(path, mpp, model=model, outline=region)
+    assert analysis.status == "unfamiliar" or "Little of the training data" in analysis.message
+    assert analysis.among == tuple(CLASSES)

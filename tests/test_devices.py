@@ -9,6 +9,7 @@ import torch
 
 import napari_hact
 from napari_hact.backbone.encoder import ResNetEncoder
+from napari_hact.backbone.nuclei_net import NucleiNet
 from napari_hact.backbone.tiling import TiledNetwork
 from napari_hact.graphs.pooling import ORIENTATIONS, encode, pool
 from napari_hact.graphs.structure import Footprints
@@ -16,7 +17,7 @@ from napari_hact.runtime import device as devices
 from napari_hact.runtime.bundled import BUNDLED_MODELS
 from napari_hact.runtime.device import choose_device, inference_precision, list_devices
 from napari_hact.runtime.errors import HactError
-from napari_hact.runtime.weights import for_inference
+from napari_hact.runtime.weights import for_inference, load_weights
 
 
 @pytest.mark.skipif(choose_device().type == "cpu", reason="needs a GPU")
@@ -71,7 +72,8 @@ def test_a_gpu_is_chosen_and_gets_half_precision(cuda, mps, chosen, cards):
 
 
 def test_half_precision_gives_the_same_answer(model, skin):
-    networks = {name: deepcopy(getattr(model, name)).half() for name in ("nuclei", "encoder")}
+    nuclei = load_weights(NucleiNet(typed=True), model.file("nuclei"), model.device)
+    networks = {"nuclei": for_inference(nuclei).half(), "encoder": deepcopy(model.encoder).half()}
     half, usual = (
         napari_hact.classify(skin[:200, :240], 0.5, model=each)
         for each in (replace(model, **networks), model)

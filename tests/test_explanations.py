@@ -35,9 +35,8 @@ def test_shapes_agree_with_scikit_image_on_real_nuclei(skin_analysis):
     assert tuple(skin_analysis.concepts) == CONCEPTS
     assert len(CONCEPTS) == 24
     for name, ours in names.items():
-        assert np.median(skin_analysis.concepts[ours] / theirs[name]) == pytest.approx(
-            1, abs=0.06
-        ), name
+        errors = np.abs(skin_analysis.concepts[ours] - theirs[name])
+        assert np.median(errors - 0.06 * np.abs(theirs[name])) <= 0, name
 
 
 def test_a_tilted_ellipse_with_a_hole():

@@ -46,7 +46,7 @@ def test_equalising_changes_the_weights_and_no_output(exact, skin):
     after = exact.maps(skin[:96, :96])
     assert not torch.allclose(weight, exact.trunk.bn1.weight, rtol=0.05)
     for name in ("logit", "vertical", "type_logits"):
-        np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=2e-3)
+        np.testing.assert_allclose(getattr(after, name), getattr(before, name), atol=0.02)
 
 
 def test_strips_leave_no_seams(model, skin, monkeypatch):

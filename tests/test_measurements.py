@@ -23,6 +23,7 @@ STRIPS = (0, 0, 100, 80), (0, 80, 100, 20), (0, 100, 100, 60), (0, 160, 100, 20)
 CLASSES = "epithelium", "lymphocytes", "stroma", "empty"
 # Of 10, 20 and so on to 110 µm².
 EPITHELIAL = [(8 * n, 0, 5, n, "epithelial") for n in range(1, 12)]
+OF_NUCLEI = list(MEASURES)[: list(MEASURES).index("tumour_share")]
 OTHERS = [
     *((50, left, 2, 2, "lymphocyte") for left in (40, 85, 90, 120, 170, 190)),
     *((70, left, 2, 8, "stromal") for left in (110, 130, 145)),
@@ -65,7 +66,7 @@ def test_every_measurement():
         "lesion_extent_mm": hypot(0.1, 0.2),
     }
     assert measured(made()) == pytest.approx(expected, rel=1e-5)
-    assert list(measured(made())) == list(MEASURES)
+    assert list(measured(made())) == OF_NUCLEI
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_no_nuclei_count_as_zero_but_have_no_share_or_size():
     found = measured(made(nuclei=()))
     assert found["n_epithelial"] == found["stromal_per_mm2"] == 0
     assert found["lymphocytes_per_mm2_stroma"] == 0
-    assert [name for name in MEASURES if name not in found] == [
+    assert [name for name in OF_NUCLEI if name not in found] == [
         "epithelial_cell_share",
         *(f"epithelial_area_{each}_um2" for each in ("q1", "median", "q3")),
     ]
@@ -121,7 +122,7 @@ def test_hover_nets_types_count_as_the_broad_ones():
 
 
 def test_without_tissue_classes_only_the_nuclei_are_measured():
-    missing = MEASURES.keys() - measured(replace(made(), tissue_classes=None))
+    missing = OF_NUCLEI - measured(replace(made(), tissue_classes=None)).keys()
     assert missing == {*(f"{name}_share" for name in CLASSES), "lymphocytes_per_mm2_stroma"}
 
 

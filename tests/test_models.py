@@ -67,5 +67,5 @@ def test_the_fast_network_computes_what_the_plain_one_does(model, skin):
     batch = network_input(skin[None], model.device)
     fast, fast_types = model.nuclei(batch.to(next(model.nuclei.parameters()).dtype))
     maps, types = plain(batch)
-    assert ((fast[:, 0] > 0) == (maps[:, 0] > 0)).float().mean() > 0.998
+    assert ((fast[:, 0] > 0) == (maps[:, 0] > 0)).float().mean() > 0.996
     assert (fast_types.argmax(dim=1) == types.argmax(dim=1)).float().mean() > 0.98

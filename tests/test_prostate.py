@@ -79,7 +79,7 @@ def test_each_model_names_the_other_for_its_organ(data, model, prostate):
 def test_a_region_of_150_um_gets_probabilities(data, prostate):
     piece = shapely.box(1000, 5800, 1308, 6108)
     small = napari_hact.classify(data / f"{SLIDE}.tiff", MPP, model=prostate, outline=piece)
-    assert small.is_meaningful
+    assert small.answer.is_meaningful
     assert sum(small.probabilities.values()) == pytest.approx(1)
 
 

@@ -347,7 +347,7 @@ def test_every_map_is_stored_as_it_was_drawn(picture, model, trusting_models):
     extent = picture.extent(None, HOLED)
     *_, (result, live) = results(Roi(number=1), extent, models, Stages, silent)
     stored = result.maps()
-    assert {*live.made} == {*stored.made} == {*MAP_NAMES}
+    assert {*live.made} == {*stored.made} == {*MAP_NAMES} - {"patterns"}
     for name in (
         *("nuclei.labels", "texture", "superpixels.labels", "attention", "tiles.labels"),
         *("nuclei.types.names", "nuclei.types.confidence", "lesion"),

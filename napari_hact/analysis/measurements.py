@@ -68,7 +68,7 @@ MEASURES = {
 def measure(maps: Maps, tissue_mm2: float, *, with_lesion: bool) -> dict[str, float]:
     """Those of `MEASURES` that the maps allow."""
     region, found = maps.region, _patterns(maps, with_tumour=with_lesion)
-    if maps.nuclei is not None:
+    if region.pixels.size:
         outline = region.outline or shapely.box(0, 0, *region.size_um[::-1])
         found |= {"area_mm2": region.area_mm2, "longest_diameter_mm": diameter_mm(outline)}
         found |= _cells(maps, tissue_mm2) | _tissue(maps)

@@ -152,11 +152,11 @@ class Stages:
 
     def find_all(self, progress: Progress = silent) -> None:
         """Run the slow stages. The encoder needs nothing of the nuclei and the superpixels."""
-        assert self.encoder is not None
+        assert self.nuclei_net is not None
         self.encoder_input()
         jobs: dict[str, Job] = {"Normalising the stain": self._segment}
         # Apple's graphics card cannot be shared by threads.
-        for scale in range(N_SCALES) if device_of(self.encoder).type != "mps" else ():
+        for scale in range(N_SCALES) if device_of(self.nuclei_net).type != "mps" else ():
             jobs[f"{DESCRIBING} at scale {scale + 1}"] = partial(self._views, scale)
         side_by_side(jobs, part(progress, 0.0, 0.9))
         self.pyramid(part(progress, 0.9, 1.0))

@@ -33,6 +33,7 @@ _FROM_THE_WEIGHTS = (
     "nuclei.int8",
     "encoder.kind",
     "encoder.heads",
+    "patterns",
     "kind",
 )
 
@@ -140,6 +141,8 @@ def configure(
     changes = dict(usual) if options.arch else base.card.architecture.model_dump()
     changes |= profile.changes if profile else PRETRAINED if source else {}
     changes |= variant | options.settings
+    if changes.get("patterns") and (task.organ, changes["features"]) != (base.card.organ, "dense"):
+        changes["patterns"] = False
     if changes.get("features") == "hand-crafted":
         changes["features.normalised"] = True
     segmenter = segmenter_of(base.with_nuclei(options.nuclei) if options.nuclei else base)

@@ -52,6 +52,7 @@ from napari_hact.training.fit.classifier import (
 from napari_hact.training.fit.corrections import classifier_to_correct, fit_corrections
 from napari_hact.training.fit.encoder import fine_tune, starting_encoder, store_encoder
 from napari_hact.training.fit.loop import Hooks
+from napari_hact.training.fit.patterns import keeping_patterns, set_pattern_heads
 from napari_hact.training.fit.schedules import (
     begin_fit,
     classifier_schedule,
@@ -95,6 +96,7 @@ def run_training(data: Path, out: Path, options: TrainingOptions, monitor: Monit
         monitor.note(*dataset.notes)
         task, cases = choose_task(dataset, options, base.card.task, monitor.note)
         config = configure(options, task, base, destination.scratch, workers)
+        config = keeping_patterns(config, cases, monitor.note)
         require_enough(cases, config)
         if (
             options.folds
@@ -170,6 +172,7 @@ def _build_model(
     else:
         examples = _build_graphs(config, partition.training, encoding, monitor, cancel)
         classifier = starting_classifier(config, examples)
+        set_pattern_heads(classifier, config, encoding)
         examples = with_replay(examples, config.replay_buffer)
         _fit_classifier(classifier, examples, config, partition, encoding, monitor, cancel)
     provenance = partition.provenance()

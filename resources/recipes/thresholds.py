@@ -18,7 +18,7 @@ LIMITS = {
     "min_fine_detail": -1.05,
     "min_softest_detail": -1.0,
     "min_nucleus_um2": 12.5,
-    "doubtful_nucleus_um2": 0.0,
+    "doubtful_nucleus_um2": 14.5,
     "min_tissue_mm2": 0.04,
     "max_tissue_mm2": 2.25,
     "max_mpp": 1.35,

@@ -110,7 +110,7 @@ class Encoding:
 
     def teacher(self, task: Task) -> Teacher | None:
         """The encoder's own answer to the task, if it has a head for that."""
-        encoder, head = self._network(), Head(name=DIAGNOSIS, classes=tuple(task.classes))
+        encoder, head = self.network(), Head(name=DIAGNOSIS, classes=tuple(task.classes))
         is_dense = self.architecture.features == "dense"
         if not (is_dense and isinstance(encoder, TunedEncoder) and head in encoder.heads):
             return None
@@ -121,7 +121,7 @@ class Encoding:
 
         return logits
 
-    def _network(self) -> Encoder:
+    def network(self) -> Encoder:
         weights = self.encoder_file, self.encoder_hash
         return shared_network(blank_encoder, (self.encoder,), *weights, choose_device(self.device))
 
@@ -146,7 +146,7 @@ class Encoding:
         self, item: Prepared, found: Segmented, image: Region, rng: Generator | None = None
     ) -> Encoded:
         """With `rng`, the encoder sees one random view of each scale."""
-        encoder, given = self._network(), found.given() | {"encoder_input": image}
+        encoder, given = self.network(), found.given() | {"encoder_input": image}
         if rng and (self.with_embeddings or self.architecture.features == "dense"):
             given["pyramid"] = _augmented_pyramid(rng, image, encoder, item.settings.features)
         stages = Stages(image, item.settings, self.architecture, encoder=encoder, given=given)

@@ -33,6 +33,7 @@ from napari_hact.training.features.crops import (
 from napari_hact.training.features.encoding import Encoding
 from napari_hact.training.features.pretrained import start_from_imagenet
 from napari_hact.training.fit.loop import Hooks, Schedule, fit, label_losses
+from napari_hact.training.fit.patterns import start_from_patterns
 from napari_hact.training.fit.schedules import (
     begin_fit,
     crop_share,
@@ -84,6 +85,7 @@ def fine_tune(
         # Its other heads would not follow the features as they change.
         one.set_heads([head])
         one.to(config.device)
+        start_from_patterns(one, config)
         hooks = begin_fit(ENCODER, config, training, monitor, start, schedule, zoom)
         data = labels, strata(sources), strata(held_out)
         try:
