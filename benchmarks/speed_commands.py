@@ -1,9 +1,11 @@
 """The command line: starting, a folder of regions, and training."""
 
 import shutil
+import subprocess
+import sys
 
 import imagecodecs
-from timing import MPP, command, squares
+from timing import MPP, command, seconds, squares
 
 from napari_hact.images.grids import resize
 
@@ -11,12 +13,18 @@ from napari_hact.images.grids import resize
 def run(table, image, mpp, folder) -> None:
     table.section("Command line")
     table.time("--help", command("--help")[0])
+    table.time(
+        "Python importing torch alone",
+        seconds(subprocess.run, [sys.executable, "-c", "import torch"]),
+    )
     one = timed_folder(folder / "one", squares(image, mpp, 0.25, 1))[0]
     table.time("classify: one region, with start-up", one)
     many = timed_folder(folder / "many", squares(image, mpp, 0.25, 101))[0]
     table.time("classify: each of 100 more, as JPEG files", (many - one) / 100)
     large, peak = timed_folder(folder / "large", squares(image, mpp, 2.5, 1))
     table.time("classify: 2.5 mm², with start-up", large, f"{peak:.1f} GB")
+    largest, peak = timed_folder(folder / "largest", squares(image, mpp, 9.9, 1))
+    table.time("classify: 10 mm², with start-up", largest, f"{peak:.1f} GB")
     for count in (12, 48):
         cases = folder / f"cases-{count}"
         for number, pixels in enumerate(pieces(image, mpp, count)):

@@ -1,10 +1,8 @@
 """One region through the Python API, on the GPU if there is one."""
 
 import statistics
-import time
-from collections import defaultdict
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,11 +11,13 @@ from timing import MPP, median_seconds, seconds, squares
 import napari_hact
 from napari_hact.analysis.pipeline import analyse
 from napari_hact.analysis.stages import Stages
+from napari_hact.backbone.building import blank_encoder
 from napari_hact.graphs.composition import N_COMPOSITION
 from napari_hact.graphs.structure import build_tile_grid
 from napari_hact.graphs.tensors import tile_graph
 from napari_hact.images.picture import Picture
 from napari_hact.runtime.bundled import SECOND_OPINION
+from napari_hact.runtime.weights import load_weights
 from napari_hact.spec.encoders import N_SCALES
 
 CORE_UM = 1150
@@ -32,6 +32,9 @@ def run(table, image, mpp, folder) -> None:
     runs = [stage_seconds(pixels, first, second) for pixels in regions]
     for stage in runs[0]:
         table.time(f"  {stage}", statistics.median(each[stage] for each in runs))
+    table.time("The same without bfloat16", without_bfloat16(regions))
+    small = squares(image, mpp, 0.01, 8)
+    table.time("An outline of 0.01 mm²", median_seconds(classify, small))
     dense = [crowded(each, first) for each in regions[:3]]
     table.time(
         "Dense nuclei", median_seconds(classify, dense), f"{classify(dense[0]).n_nuclei:,} nuclei"
@@ -42,13 +45,22 @@ def run(table, image, mpp, folder) -> None:
 
 
 def stage_seconds(pixels, first, second) -> dict[str, float]:
-    stages, marks = Stages(Picture(pixels).region(MPP)), []
-    analyse(stages, first, progress=lambda stage, _: marks.append((stage, time.perf_counter())))
-    marks.append(("", time.perf_counter()))
-    spent = defaultdict(float)
-    for (stage, start), (_, end) in pairwise(marks):
-        spent[stage] += end - start
-    return spent | {"The second model, after the first": seconds(analyse, stages, second)}
+    """One after another on all the cores, though `classify` runs some side by side."""
+    stages = Stages(Picture(pixels).region(MPP)).using(first)
+    names = "tissue", "normalised", "nuclei", "superpixels", "pyramid", "graph"
+    spent = {name: seconds(getattr(stages, name)) for name in names}
+    spent["class, evidence and lesion map"] = seconds(analyse, stages, first)
+    return spent | {"the second model, after the first": seconds(analyse, stages, second)}
+
+
+def without_bfloat16(regions) -> float:
+    model = napari_hact.load_model()
+    plain = load_weights(
+        blank_encoder(model.card.preprocessing.encoder), model.file("encoder"), model.device
+    )
+    return median_seconds(
+        partial(napari_hact.classify, mpp=MPP, model=replace(model, encoder=plain)), regions
+    )
 
 
 def crowded(pixels, model, side=100):

@@ -61,7 +61,7 @@ def run(table, image, mpp, folder) -> None:
 
 
 def classified_review(path, count) -> Review:
-    picture, models = read_picture(path), [napari_hact.load_model(n) for n in BUNDLED_MODELS]
+    picture, models = read_picture(path), [napari_hact.load_model(n) for n in BUNDLED_MODELS[:2]]
     corners = CELL + 1000 * np.column_stack(np.divmod(np.arange(count), 4))
     outlines = [("", strokes_of(shapely.box(*each, *each + 1000))) for each in corners]
     review = Review(slide=Slide.of(picture, path.name), pixel_size=picture.pixel_size)

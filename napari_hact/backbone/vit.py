@@ -53,8 +53,8 @@ class Block(nn.Module):
         query, key, value = qkv.permute(2, 0, 3, 1, 4)
         # On a CPU, for windows this small, two products beat the fused kernel.
         weights = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1)
-        x = x + self.ls1 * self.proj((weights @ value).transpose(1, 2).flatten(2))
-        return x + self.ls2 * self.fc2(functional.gelu(self.fc1(self.norm2(x))))
+        x = x.addcmul(self.ls1, self.proj((weights @ value).transpose(1, 2).flatten(2)))
+        return x.addcmul(self.ls2, self.fc2(functional.gelu(self.fc1(self.norm2(x)))))
 
 
 class VitEncoder(TunedEncoder):

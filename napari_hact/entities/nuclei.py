@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
-from scipy.special import softmax
+from scipy import ndimage, special
 from skimage.segmentation import watershed
 
 from napari_hact.backbone.building import NucleiNetwork
@@ -41,7 +40,6 @@ def find_nuclei(
     threshold = math.log(settings.threshold / (1 - settings.threshold))
     probability = _by_strips(partial(_as_bytes, threshold=threshold), logit)
     probability *= resize_nearest(tissue, logit.shape) & region.inside(logit.shape)
-    own_probability = _by_strips(_as_bytes, logit)
     if settings.hover:
         labels = split_as_hover_net(probability >= 128, vertical, horizontal)
     else:
@@ -50,7 +48,8 @@ def find_nuclei(
         labels = split_nuclei(probability >= 128, edge, settings.max_edge)
     owners = labels[is_nucleus := labels > 0] - 1
     areas = np.bincount(owners)
-    means = np.bincount(owners, own_probability[is_nucleus]) / 255 / areas.clip(min=1)
+    unshifted = special.expit(special.logit(np.arange(256) / 255) + threshold)
+    means = np.bincount(owners, unshifted[probability[is_nucleus]]) / areas.clip(min=1)
     is_large = areas * network.MPP**2 >= max(settings.min_area_um2, 1e-9)
     labels = keep_labels(labels, is_large & (means >= settings.min_probability))
     names = settings.hover.types if settings.hover else ()
@@ -78,7 +77,7 @@ def _flooded(markers: Labels, edge: Floats, mask: Mask) -> Labels:
     return np.maximum(markers, watershed(edge, markers, mask=rim))
 
 
-def _as_bytes(logit: Floats, threshold: float = 0.0) -> NDArray[np.uint8]:
+def _as_bytes(logit: Floats, threshold: float) -> NDArray[np.uint8]:
     return np.rint(127.5 + 127.5 * np.tanh((_as_float(logit) - threshold) / 2)).astype(np.uint8)
 
 
@@ -134,7 +133,7 @@ def _likeliest(labels: Labels, logits: Floats) -> Types:
     """From the mean of the logits over each nucleus."""
     owners, pixels = labelled_pixels(labels)
     rows, columns = (pixels // TypeBranch.STRIDE).T
-    shares = softmax(group_means(owners, logits[rows, columns], int(labels.max())), axis=1)
+    shares = special.softmax(group_means(owners, logits[rows, columns], int(labels.max())), axis=1)
     return Types(np.array(NUCLEUS_TYPES)[shares.argmax(axis=1)], shares.max(axis=1).round(3))
 
 

@@ -93,7 +93,7 @@ def write_model(
         batch = Batch.from_data_list([core(grade, rng).graph for grade in _GRADES])
         output, owners = network(batch), graph_of_each_tile(batch)
         truth = functional.one_hot(torch.tensor(_GRADES), len(TASK.classes)).float()
-        # Many a lone cancer patch shows no cancer, and the pattern head's doubt is the better label.
+        # Many a lone cancer patch shows no cancer, so the pattern head's doubt is its label.
         weights = output.patterns.weights[:, None]
         means = aggregate(weights * output.patterns.near, owners, len(truth))
         taught = torch.zeros_like(truth)

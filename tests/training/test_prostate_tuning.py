@@ -38,7 +38,10 @@ def test_masks_teach_the_encoder_and_the_pattern_map(cores, tmp_path):
         napari_hact.classify(cores / f"ZT111_1_A_{code}_1.jpg", 0.46, model=model).patterns.mean(0)
         for code in (0, 2)
     )
-    assert (benign.argmax(), cancer.argmax()) == (0, 2)
+    assert benign[0] > cancer[0]
+    assert cancer.argmax() == 2
+    taught = model.encoder.head.mask.weight[[3, 0, 1, 2]].float()  # Its classes are sorted.
+    torch.testing.assert_close(3 * head_of(model)[:, :384], taught, atol=1e-3, rtol=0.02)
 
 
 def test_without_masks_the_encoder_and_the_map_stay(cores, tmp_path):

@@ -17,11 +17,12 @@ from napari_hact.images.grids import RGB
 # Norms whose outputs are added together, and the convolutions that read them.
 _STREAMS = {
     "trunk.bn1 trunk.layer1.0.bn2 trunk.layer1.1.bn2 at_8.1": (
-        "trunk.layer1.0.conv1 trunk.layer1.1.conv1 trunk.layer2.0.conv1 trunk.layer2.0.downsample.0 "
-        "from_stem.0 at_4.0.0"
+        "trunk.layer1.0.conv1 trunk.layer1.1.conv1 trunk.layer2.0.conv1 "
+        "trunk.layer2.0.downsample.0 from_stem.0 at_4.0.0"
     ),
     "trunk.layer2.0.bn2 trunk.layer2.0.downsample.1 trunk.layer2.1.bn2 from_16.1": (
-        "trunk.layer2.1.conv1 trunk.layer3.0.conv1 trunk.layer3.0.downsample.0 at_8.0 types.from_8.0"
+        "trunk.layer2.1.conv1 trunk.layer3.0.conv1 trunk.layer3.0.downsample.0 at_8.0 "
+        "types.from_8.0"
     ),
     "trunk.layer3.0.bn2 trunk.layer3.0.downsample.1 trunk.layer3.1.bn2": (
         "trunk.layer3.1.conv1 from_16.0 types.from_16.0"

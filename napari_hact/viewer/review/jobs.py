@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from napari_hact.analysis.stages import Stages
     from napari_hact.models.model import Model
     from napari_hact.spec.card import ModelCard
+
+# The second model waits this long, so that the first answer is drawn with every core.
+_DRAWING_SECONDS = 0.12
 
 
 class ChosenModel(NamedTuple):
@@ -76,6 +80,7 @@ def classify(
     def models() -> Iterator[Model]:
         """The second is loaded only after the first has answered."""
         yield chosen.loaded()
+        time.sleep(_DRAWING_SECONDS / len(rois))
         if other := second_opinion(chosen.name, chosen._replace(question=None).loaded().card):
             yield chosen._replace(name=other).loaded()
 
