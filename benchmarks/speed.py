@@ -17,7 +17,7 @@ from timing import Table, seconds
 from napari_hact.runtime.bundled import SAMPLE
 from napari_hact.runtime.files import HOME_VARIABLE
 
-PARTS = "python", "commands", "slides", "dock", "memory"
+PARTS = "python", "peer", "commands", "slides", "dock", "memory"
 
 
 def unit_seconds() -> float:

@@ -1,11 +1,14 @@
 import threading
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 import napari_hact
+from napari_hact.images.picture import Picture
 from napari_hact.runtime.errors import CancelledError, InputError
-from napari_hact.runtime.lanes import side_by_side
+from napari_hact.runtime.lanes import in_lanes, side_by_side
 from napari_hact.runtime.progress import silent
 
 
@@ -62,3 +65,30 @@ def test_a_region_gets_the_same_answer_in_lanes(skin, model, four_threads):
     in_turn = napari_hact.classify(skin, 0.5, model=model)
     assert beside.n_nuclei == pytest.approx(in_turn.n_nuclei, abs=1)
     assert beside.probabilities == pytest.approx(in_turn.probabilities, abs=0.01)
+
+
+def test_calls_in_lanes_keep_their_order_and_their_errors(four_threads):
+    ended = dict(in_lanes([partial(divmod, 12, n) for n in range(11)]))
+    assert [ended[n]()[0] for n in range(1, 11)] == [12 // n for n in range(1, 11)]
+    with pytest.raises(ZeroDivisionError):
+        ended[0]()
+
+
+def test_a_large_region_takes_its_stages_in_turn_with_the_same_answer(
+    skin, skin_analysis, model, monkeypatch
+):
+    monkeypatch.setattr("napari_hact.analysis.stages._SIDE_BY_SIDE_MM2", 0)
+    done = []
+    found = napari_hact.classify(
+        skin, 0.5, model=model, progress=lambda _, share: done.append(share)
+    )
+    assert found.probabilities == pytest.approx(skin_analysis.probabilities, abs=0.01)
+    assert done == sorted(done)
+
+
+def test_a_large_fine_image_is_read_at_the_resolution_that_is_wanted(skin, monkeypatch):
+    monkeypatch.setattr("napari_hact.images.picture._COPIED_PIXELS", 1000)
+    fine = skin.repeat(2, axis=0).repeat(2, axis=1)
+    region = Picture(fine).region(0.25)
+    assert (region.shape, region.mpp) == (fine.shape[:2], 0.25)
+    np.testing.assert_array_equal(region.pixels, skin)

@@ -56,12 +56,15 @@ from napari_hact.models.quality import Quality, sharpness, typical_nucleus_um2
 from napari_hact.runtime.device import device_of
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.lanes import Job, side_by_side
+from napari_hact.runtime.process import release_gaps
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.spec.architectures import Architecture, HactSettings, TileSettings
 from napari_hact.spec.encoders import N_SCALES
 from napari_hact.spec.preprocessing import Preprocessing, StainSettings
 from napari_hact.spec.settings import Settings
 from napari_hact.spec.task import Task
+
+_SIDE_BY_SIDE_MM2 = 5.0
 
 Made = TypeVar("Made")
 Arguments = ParamSpec("Arguments")
@@ -154,12 +157,28 @@ class Stages:
         """Run the slow stages. The encoder needs nothing of the nuclei and the superpixels."""
         assert self.nuclei_net is not None
         self.encoder_input()
+        if np.prod(self.region.size_um) / 1e6 > _SIDE_BY_SIDE_MM2:
+            self._find_in_turn(progress)
+            return
         jobs: dict[str, Job] = {"Normalising the stain": self._segment}
         # Apple's graphics card cannot be shared by threads.
         for scale in range(N_SCALES) if device_of(self.nuclei_net).type != "mps" else ():
             jobs[f"{DESCRIBING} at scale {scale + 1}"] = partial(self._views, scale)
         side_by_side(jobs, part(progress, 0.0, 0.9))
         self.pyramid(part(progress, 0.9, 1.0))
+
+    def _find_in_turn(self, progress: Progress) -> None:
+        """In the least memory: the stages that need most of it run while the least is held."""
+        progress("Normalising the stain", 0.0)
+        self.normalised()
+        if self.architecture.kind == "hact":
+            progress("Finding superpixels", 0.05)
+            self.superpixels()
+            release_gaps()
+        self._segment(part(progress, 0.2, 0.6))
+        release_gaps()
+        self.pyramid(part(progress, 0.6, 1.0))
+        release_gaps()
 
     def _segment(self, progress: Progress) -> None:
         self.nuclei(part(progress, 0.1, 0.7))

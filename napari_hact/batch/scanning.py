@@ -21,6 +21,7 @@ from napari_hact.review.scan import MAX_CELLS, MAX_WINDOWS, Scan, Window
 from napari_hact.review.slide_map import SlideMap
 from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
+from napari_hact.runtime.lanes import in_lanes
 from napari_hact.runtime.progress import Progress, part, silent
 from napari_hact.runtime.workers import HERE, Workers
 from napari_hact.spec.answer import ModelNote
@@ -183,7 +184,9 @@ class _Scanner:
     ) -> Iterator[int]:
         """Before each window, yield how many are done."""
         calls = [partial(look, self._extent, self._plan, self._model, each) for each in places]
-        ended = self._workers.run(calls)
+        # A glance is too small to keep all the cores busy.
+        is_shared = look is glanced and self._workers is HERE and self._model.device.type == "cpu"
+        ended = in_lanes(calls) if is_shared else self._workers.run(calls)
         for done in range(len(places)):
             yield done
             index, result = next(ended)

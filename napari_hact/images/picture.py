@@ -26,6 +26,7 @@ FINEST_MPP = 0.5
 """No stage of the bundled models looks closer than this."""
 _LEVEL_SLACK = 1.05
 _GLANCE_PIXELS = 48_000_000
+_COPIED_PIXELS = 64_000_000
 _OVERVIEW_SIDE = 1024
 
 
@@ -157,9 +158,14 @@ class Extent:
         first, last = corners[0] // shape, -(-corners[1] // shape)
         skip = ceil(sqrt((last - first).prod() / most_pixels)) if most_pixels else 1
         limits.check_pixel_count(*((last - first) // skip).tolist())
-        pixels = as_rgb(np.array(level[first[0] : last[0] : skip, first[1] : last[1] : skip]))
+        pixels = np.asarray(level[first[0] : last[0] : skip, first[1] : last[1] : skip])
         grown = np.round(np.array([first, last]) * shape / level.shape[:2]).astype(int)
-        return pixels, Box(*grown[:, ::-1].ravel().tolist())
+        box = Box(*grown[:, ::-1].ravel().tolist())
+        wanted = shape_at(self._size_um(box), mpp)
+        # A copy of so many pixels, finer than any stage looks, would only take up memory.
+        if prod(pixels.shape[:2]) > max(_COPIED_PIXELS, prod(wanted)):
+            return resize(as_rgb(pixels), wanted), box
+        return as_rgb(pixels.copy()), box
 
     def _region(self, pixels: RGB, box: Box) -> Region:
         outline, step = self.outline, self.pixel_size[::-1]

@@ -4,10 +4,11 @@ That is faster than one after another on all the cores, as much of each stage ca
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import cache, partial
 from threading import Barrier, Event
+from typing import TypeVar
 
 import torch
 
@@ -16,7 +17,9 @@ from napari_hact.runtime.progress import Progress, part
 
 _LANES = 2
 _REPORT_SECONDS = 0.1
+_CALLS_AT_ONCE = 8
 
+Result = TypeVar("Result")
 Job = Callable[[Progress], object]
 
 
@@ -47,6 +50,18 @@ def side_by_side(jobs: Mapping[str, Job], progress: Progress) -> None:
     finally:
         ended.set()
         wait([each for each in futures.values() if not each.cancel()])
+
+
+def in_lanes(calls: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Callable[[], Result]]]:
+    """Yield each call's index, and what gives its result. Nothing runs between the yields."""
+    if (threads := torch.get_num_threads()) < _LANES:
+        yield from enumerate(calls)
+        return
+    for start in range(0, len(calls), _CALLS_AT_ONCE):
+        lanes = _lanes(threads, os.getpid())
+        futures = [lanes.submit(each) for each in calls[start : start + _CALLS_AT_ONCE]]
+        wait(futures)
+        yield from enumerate((each.result for each in futures), start)
 
 
 @cache

@@ -33,5 +33,10 @@ def tune_own_process() -> None:
 
 def release_gaps_now_and_then() -> None:
     """Regions of different sizes leave gaps in that memory, which add up over a day's work."""
-    if _tuned_allocator and next(_regions) % _REGIONS_BETWEEN_TRIMS == 0:
+    if next(_regions) % _REGIONS_BETWEEN_TRIMS == 0:
+        release_gaps()
+
+
+def release_gaps() -> None:
+    if _tuned_allocator:
         _tuned_allocator.malloc_trim(0)

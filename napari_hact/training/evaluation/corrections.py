@@ -8,6 +8,8 @@ from napari_hact.spec.answer import Answer, likeliest, percent
 from napari_hact.spec.task import Task
 from napari_hact.training.datasets.cases import Case
 
+_ALL_LISTED = 10
+
 
 class Correction(NamedTuple):
     """A training case, with the answers of the starting model and of the new one."""
@@ -96,8 +98,19 @@ class Corrections:
         return " ".join(sentences)
 
     def __str__(self) -> str:
-        cases = [f"  {each.title}. {each.change} {each.reason}".rstrip() for each in self.cases]
+        # Among many, the cases that were right already would bury the others.
+        told = [
+            each
+            for each in self.cases
+            if len(self.cases) <= _ALL_LISTED or not (each.holds and self._was_right(each))
+        ]
+        cases = [f"  {each.title}. {each.change} {each.reason}".rstrip() for each in told]
+        if rest := len(self.cases) - len(told):
+            cases.append(f"  {rest:,} of them were right already.")
         return "\n".join([self.headline, *cases, *self.side_effects])
+
+    def _was_right(self, correction: Correction) -> bool:
+        return self._is_right(correction.case.label, correction.before.probabilities)
 
     def _is_right(self, label: str, probabilities: dict[str, float]) -> bool:
         return likeliest(probabilities) in self.task.labels[label]

@@ -17,7 +17,7 @@ from napari_hact.training.variants import PAPER
 _QUICK_MINUTES = 0.4
 _FEWEST_STEPS = 20
 # A training split with so many cases, or so much tissue, gets the encoder's whole schedule.
-_AMPLE_CASES, _AMPLE_MM2 = 300, 40
+_AMPLE_CASES, _AMPLE_MM2 = 300, 30
 
 
 def effort_for(config: RunConfig, n_cases: int, mm2: float) -> float:
