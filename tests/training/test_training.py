@@ -105,7 +105,7 @@ def test_only_a_small_set_gets_a_shorter_schedule(model, tmp_path):
         steps = encoder_schedule(config, n_cases, effort).steps
         return round(steps / n_cases, 1), crop_share(effort), n_copies(config, n_cases, effort)
 
-    assert schedules(77, 12) == pytest.approx((3.4, 0.72, 2))
+    assert schedules(77, 9) == pytest.approx((3.4, 0.72, 2))
     assert schedules(77, 42) == schedules(77, 12, start="imagenet") == (11.2, 1, 4)
     assert schedules(300, 3) == (11.2, 1, 3)
 
