@@ -14,6 +14,7 @@ from made_hover_net import imitation, seeded_state
 from PIL import Image
 
 import napari_hact
+import napari_hact.runtime.torch_libraries  # Only after this can a test import PyTorch Geometric.
 from napari_hact.backbone.hover_net import HoverNet
 from napari_hact.images.reading import read_picture
 from napari_hact.runtime.bundled import BUNDLED_MODELS, SAMPLE

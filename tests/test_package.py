@@ -60,7 +60,7 @@ def test_reading_a_card_needs_no_torch():
 def test_classifying_leaves_the_host_process_as_it_was():
     """What torch's own libraries do as they are imported is not ours."""
     code = (
-        "import os, sys, warnings, torch_geometric, torchvision, cv2, scipy.ndimage\n"
+        "import os, sys, warnings, torch._dynamo, torchvision, cv2, scipy.ndimage\n"
         "before, calls = dict(os.environ), []\n"
         "sys.addaudithook(lambda event, args: event == 'ctypes.dlsym' and calls.append(args[1]))\n"
         "import napari_hact\n"
@@ -71,6 +71,15 @@ def test_classifying_leaves_the_host_process_as_it_was():
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_CACHE_CAPACITY")}
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
     assert printed.split() == ["True", "False"]
+
+
+def test_importing_pytorch_geometric_leaves_torch_as_it_was():
+    code = (
+        "import torch; before = dict(vars(torch.jit)); "
+        "import napari_hact.runtime.torch_libraries; "
+        "print(vars(torch.jit).get('script') is before.get('script'))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True"
 
 
 def test_the_bundle_is_under_90_mb_and_each_file_under_50():
