@@ -7,12 +7,8 @@ if TYPE_CHECKING:
     from napari_hact.analysis.api import classify, segment
     from napari_hact.analysis.result import Analysis
     from napari_hact.batch.scanning import scan
-    from napari_hact.exchange.graph_files import (
-        from_dgl,
-        read_graph_files,
-        to_dgl,
-        write_graph_files,
-    )
+    from napari_hact.exchange.dgl_graphs import from_dgl, to_dgl
+    from napari_hact.exchange.graph_files import read_graph_files, write_graph_files
     from napari_hact.models.model import load_model
     from napari_hact.runtime.errors import HactError
     from napari_hact.training.api import compare, evaluate, import_model, train
@@ -42,8 +38,8 @@ _HOMES = {
     "compare": "training.api",
     "evaluate": "training.api",
     "import_model": "training.api",
-    "from_dgl": "exchange.graph_files",
-    "to_dgl": "exchange.graph_files",
+    "from_dgl": "exchange.dgl_graphs",
+    "to_dgl": "exchange.dgl_graphs",
     "read_graph_files": "exchange.graph_files",
     "write_graph_files": "exchange.graph_files",
     "load_model": "models.model",

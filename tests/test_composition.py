@@ -1,7 +1,6 @@
 """Graph networks that read types and tissue classes, with random weights."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -25,7 +24,6 @@ from napari_hact.training.config import apply_changes
 from napari_hact.training.variants import VARIANTS
 
 NAMES = "hact", "concat", "cell-graph", "tissue-graph", "ms-rgcn", "attention-mil", "encoder"
-needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +142,6 @@ def test_a_streamed_region_has_the_composition_of_one_pass(composed, skin):
     assert streamed.measurements == {}
 
 
-@needs_dgl
 def test_graph_files_keep_the_composition(composed, pieces, tmp_path):
     model = composed("hact")
     graph = pieces[0].using(model).graph().as_hetero_data()
@@ -156,7 +153,6 @@ def test_graph_files_keep_the_composition(composed, pieces, tmp_path):
     assert analyse_graph(read, model).probabilities == analyse_graph(graph, model).probabilities
 
 
-@needs_dgl
 def test_graph_files_without_it_are_refused_in_a_line(composed, pieces, tmp_path):
     earlier = composed("hact", composition=False, nuclear_weights=False)
     napari_hact.write_graph_files(tmp_path, "a", pieces[0].using(earlier).graph().as_hetero_data())

@@ -1,6 +1,7 @@
 import math
 import shutil
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -9,7 +10,8 @@ from torch_geometric.data import Data
 
 import napari_hact
 from napari_hact import from_dgl, read_graph_files, to_dgl, write_graph_files
-from napari_hact.exchange.graph_files import from_the_extra
+from napari_hact.exchange.dgl_format import read_dgl_file, write_dgl_file
+from napari_hact.exchange.dgl_graphs import import_dgl
 from napari_hact.graphs.tensors import (
     ASSIGNMENT,
     CELL_EDGES,
@@ -19,7 +21,7 @@ from napari_hact.graphs.tensors import (
 )
 from napari_hact.runtime.errors import HactError
 
-pytestmark = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
+needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no release for this Python")
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,7 @@ def assert_same(first, second):
     torch.testing.assert_close(first.to_dict(), second.to_dict(), atol=0, rtol=0)
 
 
+@needs_dgl
 def test_every_kind_of_graph_converts_without_loss(skin_analysis, tile_graph):
     hierarchy = skin_analysis.graph
     for graph in (
@@ -68,6 +71,7 @@ def test_the_authors_files_are_read_and_paired_by_name(data, tmp_path):
         read_graph_files(tmp_path)
 
 
+@needs_dgl
 def test_pna_agrees_with_dgls_message_passing(model, skin_analysis):
     layer, cells = model.classifier.network.cells.layers[0], level(skin_analysis.graph, CELL_EDGES)
     cells.x = node_inputs(cells, model.card.architecture)
@@ -87,10 +91,12 @@ def test_pna_agrees_with_dgls_message_passing(model, skin_analysis):
     torch.testing.assert_close(layer(cells.x, cells.edge_index, None), expected, atol=0.01, rtol=0)
 
 
+@needs_dgl
 def test_rgcn_agrees_with_dgls_layer(tile_graph):
     ours = napari_hact.load_model("breast-ms-rgcn", "cpu").classifier.network.across_scales
     relations, inputs, outputs = ours.weight.shape
-    theirs = from_the_extra("dgl.nn").RelGraphConv(inputs, outputs, relations)
+    import_dgl()
+    theirs = import_module("dgl.nn").RelGraphConv(inputs, outputs, relations)
     theirs.load_state_dict(
         {"linear_r.W": ours.weight, "loop_weight": ours.root, "h_bias": ours.bias}
     )
@@ -102,7 +108,28 @@ def test_rgcn_agrees_with_dgls_layer(tile_graph):
     )
 
 
-def test_without_the_extra_it_says_what_to_install(skin_analysis, monkeypatch):
-    monkeypatch.setitem(sys.modules, "dgl", None)
-    with pytest.raises(HactError, match=r"napari-hact\[dgl\]"):
+@pytest.mark.parametrize(
+    ("nodes", "labels", "reason"),
+    [
+        ({"feat": None}, {}, "needs a row of feat"),
+        ({"centroid": torch.ones(3, 3)}, {}, r"an \(x, y\) centroid"),
+        ({"feat": torch.ones(3, 2) / 0}, {}, "not numbers"),
+        ({}, {"label": torch.ones(2)}, "not one number"),
+    ],
+)
+def test_a_graph_that_is_not_hact_nets_is_refused(nodes, labels, reason, skin_analysis, tmp_path):
+    write_graph_files(tmp_path, "a", skin_analysis.graph.subgraph({"tissue": torch.arange(3)}))
+    graph = read_dgl_file(path := tmp_path / "tissue_graphs/a.bin")
+    nodes = {name: each for name, each in (graph.node_values | nodes).items() if each is not None}
+    write_dgl_file(path, graph._replace(node_values=nodes, labels=labels))
+    with pytest.raises(HactError, match=reason):
+        list(read_graph_files(tmp_path))
+
+
+def test_without_a_library_it_says_what_to_do(skin_analysis, monkeypatch, tmp_path):
+    for name in ("dgl", "h5py"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(HactError, match=r"needs DGL.*write_graph_files"):
         to_dgl(skin_analysis.graph)
+    with pytest.raises(HactError, match=r"napari-hact\[dgl\]"):
+        write_graph_files(tmp_path, "a", skin_analysis.graph)

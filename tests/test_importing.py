@@ -1,6 +1,5 @@
 import json
 import shutil
-from importlib.util import find_spec
 
 import pytest
 import torch
@@ -15,7 +14,6 @@ from napari_hact.images.reading import read_picture
 from napari_hact.runtime.errors import HactError
 from napari_hact.runtime.progress import silent
 
-needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
 REGION = "BRACS_283_DCIS_4"
 
 
@@ -43,7 +41,6 @@ def gin_on_cells(features, classes=3):
     }
 
 
-@needs_dgl
 def test_the_authors_graphs_give_the_authors_probabilities(imported, data, tmp_path):
     result = command("classify", data / "hact-net", "--model", imported, "--out", tmp_path)
     (row,) = rows_of(tmp_path)
@@ -53,7 +50,6 @@ def test_the_authors_graphs_give_the_authors_probabilities(imported, data, tmp_p
     assert (result.exit_code, row["status"], row["n_nuclei"]) == (0, "uncertain", "331")
 
 
-@needs_dgl
 def test_a_broken_or_foreign_graph_gets_its_own_row(imported, data, tmp_path):
     folder = shutil.copytree(data / "hact-net", tmp_path / "graphs", copy_function=shutil.copyfile)
     (folder / "cell_graphs/test").chmod(0o700)
@@ -65,7 +61,6 @@ def test_a_broken_or_foreign_graph_gets_its_own_row(imported, data, tmp_path):
     assert "has 514 features" in rows_of(tmp_path)[1]["message"]
 
 
-@needs_dgl
 def test_our_crops_describe_nuclei_as_the_authors_did(hub, imported, data):
     """Their stain target is unknown, so the features are alike and not equal."""
     ((_, graph, _),) = napari_hact.read_graph_files(data / "hact-net")

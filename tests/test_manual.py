@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -86,10 +85,9 @@ def test_the_scripting_page(examples):
     }
 
 
-@pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
-def test_the_dgl_example(examples):
+def test_the_graph_files_example(examples):
     names = examples("scripting.md", 1)
-    assert names["stored"]["cell"].x.equal(names["back"]["cell"].x)
+    assert names["stored"]["cell"].x.equal(names["graph"]["cell"].x)
 
 
 def test_the_training_page(examples):
@@ -103,7 +101,6 @@ def test_the_training_page(examples):
     assert Path("out/metrics.json").exists()
 
 
-@pytest.mark.skipif(not find_spec("dgl"), reason="DGL has no wheel for this Python")
 def test_the_papers_page(hub, examples, data):
     assert list(examples("papers.md")["comparison"].scores) == ["encoder"]
     Path("bach").mkdir()

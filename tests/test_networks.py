@@ -6,7 +6,7 @@ import pytest
 import torch
 from skimage.draw import disk
 from torch_geometric.data import Batch
-from torch_geometric.nn import MultiAggregation, RGCNConv
+from torch_geometric.nn import DegreeScalerAggregation, RGCNConv
 
 from napari_hact.analysis.stages import Stages
 from napari_hact.entities.segmentation import Segmentation
@@ -178,5 +178,9 @@ def test_the_pna_layer_aggregates_as_pytorch_geometric_does():
     layer.combine[0].register_forward_pre_hook(lambda _, inputs: seen.append(*inputs))
     layer(x, edges, torch.tensor([20]))
     messages = (layer.sender(x)[sender] + layer.receiver(x)[receiver]).relu()
-    theirs = MultiAggregation(["mean", "max", "min", "std"])(messages, receiver, dim_size=20)
-    torch.testing.assert_close(seen[0][:, 7:27], theirs)
+    theirs = DegreeScalerAggregation(
+        ["mean", "max", "min", "std"],
+        ["identity", "amplification", "attenuation"],
+        deg=torch.tensor([0, 0, 0, 0, 1]),  # A typical node has four neighbours.
+    )
+    torch.testing.assert_close(seen[0][:, 7:], theirs(messages, receiver, dim_size=20))

@@ -72,11 +72,9 @@ def naming_errors(path: Path) -> AbstractContextManager[None]:
     )
 
 
-def from_extra(module: str, extra: str, limits: str = "") -> ModuleType:
+def from_extra(module: str, extra: str) -> ModuleType:
     """Import a library that comes with an extra, or say how to install it."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise HactError(
-            f'This needs an extra: pip install "napari-hact[{extra}]"{limits}.'
-        ) from error
+        raise HactError(f'This needs an extra: pip install "napari-hact[{extra}]".') from error
