@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import napari_hact
-from napari_hact.images.picture import Picture
+from napari_hact.images.picture import EVERY_PIXEL, Picture
 from napari_hact.runtime.errors import CancelledError, InputError
 from napari_hact.runtime.lanes import in_lanes, side_by_side
 from napari_hact.runtime.progress import silent
@@ -92,3 +92,4 @@ def test_a_large_fine_image_is_read_at_the_resolution_that_is_wanted(skin, monke
     region = Picture(fine).region(0.25)
     assert (region.shape, region.mpp) == (fine.shape[:2], 0.25)
     np.testing.assert_array_equal(region.pixels, skin)
+    np.testing.assert_array_equal(Picture(fine).extent((0.25, 0.25)).read(EVERY_PIXEL).pixels, fine)

@@ -24,6 +24,8 @@ PixelSize = tuple[float, float]
 
 FINEST_MPP = 0.5
 """No stage of the bundled models looks closer than this."""
+EVERY_PIXEL = 0.0
+"""The `mpp` that reads an image as finely as it is stored."""
 _LEVEL_SLACK = 1.05
 _GLANCE_PIXELS = 48_000_000
 _COPIED_PIXELS = 64_000_000
@@ -161,7 +163,7 @@ class Extent:
         pixels = np.asarray(level[first[0] : last[0] : skip, first[1] : last[1] : skip])
         grown = np.round(np.array([first, last]) * shape / level.shape[:2]).astype(int)
         box = Box(*grown[:, ::-1].ravel().tolist())
-        wanted = shape_at(self._size_um(box), mpp)
+        wanted = shape_at(self._size_um(box), mpp) if mpp != EVERY_PIXEL else box.shape
         # A copy of so many pixels, finer than any stage looks, would only take up memory.
         if prod(pixels.shape[:2]) > max(_COPIED_PIXELS, prod(wanted)):
             return resize(as_rgb(pixels), wanted), box

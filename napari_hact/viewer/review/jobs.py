@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from napari_hact.analysis.maps import NO_MAPS, Maps
 from napari_hact.batch.cases import ListedCase
-from napari_hact.images.picture import Extent
+from napari_hact.images.picture import EVERY_PIXEL, Extent
 from napari_hact.images.reading import read_picture
 from napari_hact.images.region import Region
 from napari_hact.models.evidence import DEFAULT_EXPLAINER, Explainer
@@ -162,7 +162,7 @@ def _classify_case(
 def keep_region(extent: Extent, folder: Path, label: str, patient: str, origin: str) -> None:
     from napari_hact.analysis.stages import Stages
 
-    stages = Stages(extent.read(mpp=0))
+    stages = Stages(extent.read(EVERY_PIXEL))
     stages.require_tissue()
     TrainingSet(folder).add(stages.region, label, patient, origin)
 
