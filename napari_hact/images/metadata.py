@@ -120,7 +120,7 @@ def correct_colour_tags(page: TiffPage) -> None:
 def has_false_depth(page: TiffPage) -> bool:
     """Some scanners put the number of pyramid levels in ImageDepth and TileDepth."""
     if page.imagedepth == 1:
-        return False
+        return page.tags.valueof("ImageDepth", 1) != 1  # It has been flattened already.
     if page.tiledepth == 1:
         return len(page.dataoffsets) * page.imagedepth == prod(page.chunked)
     if page.compression in TIFF.IMAGE_COMPRESSIONS:

@@ -34,10 +34,10 @@ def all_series(tiff: TiffFile) -> list[TiffPageSeries]:
         pages = [page for page in tiff.pages if isinstance(page, TiffPage)]
         for page in pages:
             flatten(page)
-        tiff.series = [TiffPageSeries([page]) for page in pages]
+        return [TiffPageSeries([page]) for page in pages]
     if not tiff.series:
         raise InputError(f"{tiff.filename} holds no image. It may be cut off.")
-    return tiff.series
+    return list(tiff.series)
 
 
 def scenes_in(tiff: TiffFile) -> list[Scene]:
