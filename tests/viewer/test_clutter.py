@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from showing import show, visible
+from showing import BREAST_TOGGLES, offered, show, visible
 
 from napari_hact.entities.concepts import CONCEPTS
 from napari_hact.viewer.layers import drawing
@@ -19,7 +19,7 @@ def test_a_layer_comes_when_shown_and_goes_with_its_image(
 ):
     classify()
     assert names(viewer) == ["skin", "Evidence"]
-    assert all(each.isEnabled() for each in dock.toggles.boxes.values())
+    assert offered(dock) == set(BREAST_TOGGLES)
     show(dock, drawing.CELL_GRAPH, drawing.NUCLEI)
     stack = ["Evidence", "Nucleus types", "Nuclei", "Cell graph", "Cell graph nodes"]
     assert names(viewer) == ["skin", *stack]
@@ -29,7 +29,7 @@ def test_a_layer_comes_when_shown_and_goes_with_its_image(
     other = viewer.add_image(skin[::-1], name="other", scale=(0.5, 0.5), units="µm")
     settle(dock)
     assert names(viewer) == ["skin", "other"]
-    assert not any(each.isEnabled() for each in dock.toggles.boxes.values())
+    assert not offered(dock)
     viewer.layers.remove(other)
     settle(dock)
     assert names(viewer) == ["skin", *stack[:3]]

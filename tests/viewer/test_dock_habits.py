@@ -8,6 +8,7 @@ from PIL import Image
 from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QShortcut
+from showing import BREAST_TOGGLES
 
 from napari_hact.exchange.qupath import write_review_geojson
 from napari_hact.viewer.layers import drawing
@@ -52,10 +53,12 @@ def test_every_shortcut_works_when_it_is_pressed(
         press(key)
         assert dock.runner.busy
         settle(dock)
-    for toggle in drawing.TOGGLES:
+    for toggle in BREAST_TOGGLES:
         before = toggle is drawing.EVIDENCE
         press(toggle.key)
         assert viewer.layers[toggle.name].visible is not before
+    press(drawing.PATTERNS.key)
+    assert not dock.toggles.boxes[drawing.PATTERNS].isChecked()
     answers.append(tmp_path / "a.hact")
     for diagnosis in "xyz":  # Qt gives a contested key to each claimant in turn.
         dock.diagnosis.label.setEditText(diagnosis)

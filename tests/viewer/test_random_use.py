@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from made_answers import KINDS, answering
 from qtpy.QtWidgets import QMessageBox
-from showing import show
+from showing import BREAST_TOGGLES, offered, show
 
 from napari_hact.viewer.layers import drawing
 from napari_hact.viewer.pipeline.jobs import Stage
@@ -154,5 +154,5 @@ def test_a_random_sequence_of_actions(
     count = classify().n_nuclei
     show(dock, drawing.CELL_GRAPH)
     assert len(viewer.layers["Cell graph nodes"].data) == count
-    assert all(box.isEnabled() for box in dock.toggles.boxes.values())
+    assert offered(dock) == set(BREAST_TOGGLES)
     assert "A job failed" not in caplog.text

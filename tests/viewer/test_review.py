@@ -5,7 +5,7 @@ from napari.utils._test_utils import read_only_mouse_event
 from napari.utils.interactions import mouse_press_callbacks, mouse_release_callbacks
 from PIL import Image
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QMessageBox
-from showing import show
+from showing import BREAST_TOGGLES, show
 
 import napari_hact
 from napari_hact.images.grids import values_at
@@ -13,7 +13,7 @@ from napari_hact.spec.answer import ModelNote
 from napari_hact.viewer.layers import drawing
 
 pytestmark = pytest.mark.slow
-OVERLAYS = {toggle.name for toggle in drawing.TOGGLES} | {
+OVERLAYS = {toggle.name for toggle in BREAST_TOGGLES} | {
     "Cell graph nodes",
     "Tissue graph nodes",
     "Nucleus types",
@@ -151,7 +151,7 @@ def test_a_large_regions_layers_are_pyramids_until_they_are_corrected(
 
 def test_toggles_and_a_second_click(viewer, dock, image, classify):
     classify()
-    for toggle in drawing.TOGGLES:
+    for toggle in BREAST_TOGGLES:
         before = toggle is drawing.EVIDENCE
         dock.toggles.boxes[toggle].click()
         assert viewer.layers[toggle.name].visible is not before
