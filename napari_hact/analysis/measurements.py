@@ -117,13 +117,16 @@ def _tissue(maps: Maps) -> dict[str, float]:
     ):
         return {}
     classes, areas = maps.tissue_classes.names, maps.superpixels.areas_um2 / 1e6
-    found = {f"{name}_share": areas[classes == name].sum() / areas.sum() for name in TISSUE_CLASSES}
+    found = {
+        f"{name}_share": float(areas[classes == name].sum() / areas.sum())
+        for name in TISSUE_CLASSES
+    }
     is_stroma = np.isin(classes, _STROMA)
     stroma_mm2 = areas[is_stroma].sum()
     if stroma_mm2 >= _LEAST_STROMA_MM2 and _has_known_types(maps.nuclei):
         in_stroma = np.append(is_stroma, False)[maps.hierarchy.assignment]
         count = (in_stroma & _is_type(maps.nuclei, "lymphocyte")).sum()
-        found["lymphocytes_per_mm2_stroma"] = count / stroma_mm2
+        found["lymphocytes_per_mm2_stroma"] = float(count / stroma_mm2)
     return found
 
 

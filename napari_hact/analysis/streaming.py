@@ -108,7 +108,7 @@ def _survey(
             refusal = refusal or reason
             continue
         except RefusedError as reason:
-            refusal, refused = reason, refused + rough[block.core].sum()
+            refusal, refused = reason, refused + float(rough[block.core].sum())
             continue
         own = shares[block.core]
         own[:] = resize(tissue.astype(np.float32), core.shape)[core].reshape(own.shape)

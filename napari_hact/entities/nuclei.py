@@ -104,7 +104,7 @@ def split_as_hover_net(mask: Mask, vertical: Floats, horizontal: Floats) -> Labe
     """The published watershed, whose slopes are relative to the steepest in the region."""
 
     def scaled(values: Floats) -> Floats:
-        return (values - values.min()) / max(np.ptp(values), 1e-12)
+        return (values - values.min()) / max(float(np.ptp(values)), 1e-12)
 
     slopes = (
         scaled(cv2.Sobel(scaled(offsets), cv2.CV_32F, *order, ksize=_HOVER_APERTURE))

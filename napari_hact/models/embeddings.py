@@ -108,7 +108,7 @@ def lesion_map(
 
 def _neighbourhood_means(grid: TileGrid, values: Tensor) -> Tensor:
     """Over the tiles of tissue in a square about the size of a small focus."""
-    rows, columns = np.nonzero(grid.labels)
+    rows, columns = map(torch.from_numpy, np.nonzero(grid.labels))
     laid_out = values.new_zeros(1 + values.shape[1], *grid.labels.shape)
     laid_out[:, rows, columns] = functional.pad(values, (1, 0), value=1).T
     sums = functional.avg_pool2d(laid_out, _FOCUS_TILES, 1, _FOCUS_TILES // 2)[:, rows, columns]
@@ -149,7 +149,8 @@ class OutOfDistribution(nn.Module):
         self.whitening = axes / (variances + 1e-2 * variances.mean() + 1e-8).sqrt()
         # Spherical k-means.
         directions = self._directions(tiles)
-        self.prototypes = directions[np.linspace(0, len(tiles) - 1, _PROTOTYPES).astype(int)]
+        seeds = np.linspace(0, len(tiles) - 1, _PROTOTYPES).astype(int)
+        self.prototypes = directions[seeds.tolist()]
         for _ in range(5):
             nearest = (directions @ self.prototypes.T).argmax(dim=1)
             self.prototypes = normalize(self.prototypes.index_add(0, nearest, directions))

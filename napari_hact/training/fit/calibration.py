@@ -193,7 +193,7 @@ def _confidence(cases: Validated, groups: Sequence[Sequence[str]] = ()) -> Confi
 def _is_reliable(right: Mask, patients: Indices) -> bool:
     """By the rule of succession, with each patient as one trial: a handful is not enough."""
     count = len(set(patients.tolist()))
-    return count > 0 and (right.mean() * count + 1) / (count + 2) >= _WANTED_ACCURACY
+    return count > 0 and (float(right.mean()) * count + 1) / (count + 2) >= _WANTED_ACCURACY
 
 
 def _asked(members: Mask, cases: Validated) -> Validated:

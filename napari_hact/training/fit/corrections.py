@@ -143,7 +143,8 @@ def _attempt(
 
     def next_loss(rng: Generator) -> Tensor:
         count = min(schedule.batch_size, len(corrections))
-        drawn = [corrections[n] for n in rng.choice(len(chances), count, replace=False, p=chances)]
+        chosen = rng.choice(len(chances), count, replace=False, p=chances)
+        drawn = [corrections[n] for n in chosen.tolist()]
         outlines = [random_outline(each.load(), rng.uniform(0.5, 1.3), rng) for each in drawn]
         anchors = [_blend(old, rng) for _ in range(_BLENDS_PER_STEP)]
         anchors.append(old[rng.choice(len(old), p=fragility)].graph)
@@ -173,7 +174,7 @@ def _shares(weights: Tensor) -> list[float]:
 
 def _blend(cases: Sequence[Encoded], rng: Generator) -> HeteroData:
     """A part of one case, mostly with its features moved some way towards another's."""
-    own, other = (cases[n] for n in rng.integers(len(cases), size=2))
+    own, other = (cases[n] for n in rng.integers(len(cases), size=2).tolist())
     graph, share = random_outline(own, _BLEND_SHARE, rng), max(0, rng.uniform(-0.3, 0.6))
     for kind, nodes in graph.node_items():
         if len(theirs := other.graph[kind].x):

@@ -98,7 +98,7 @@ def train_nuclei(
     weights = np.array([tile.weight for tile in tiles])
 
     def next_loss(rng: Generator) -> Tensor:
-        drawn = rng.choice(len(tiles), schedule.batch_size, p=weights / weights.sum())
+        drawn = rng.choice(len(tiles), schedule.batch_size, p=weights / weights.sum()).tolist()
         images, *targets = zip(*(_random_crop(tiles[index], rng) for index in drawn), strict=True)
         with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
             maps, *types = network(network_input(np.stack(images), device))
