@@ -22,7 +22,7 @@ from napari_hact.runtime.bundled import DEFAULT_MODEL
 from napari_hact.runtime.errors import InputError
 from napari_hact.runtime.progress import Progress, silent
 
-ImageSource = str | PathLike[str] | ArrayLike
+type ImageSource = str | PathLike[str] | ArrayLike
 
 
 def classify(

@@ -15,7 +15,7 @@ from napari_hact.runtime.weights import for_inference, shared_network
 from napari_hact.spec.encoders import N_SCALES, EncoderSettings
 from napari_hact.spec.preprocessing import HoverSettings, NucleiSettings
 
-NucleiNetwork = NucleiNet | HoverNet
+type NucleiNetwork = NucleiNet | HoverNet
 
 
 def load_nuclei_network(

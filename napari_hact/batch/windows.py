@@ -17,7 +17,7 @@ from napari_hact.review.scan import Scan, Window
 from napari_hact.runtime.errors import RefusedError
 from napari_hact.spec.answer import Answer
 
-Place = tuple[int, int]
+type Place = tuple[int, int]
 
 _GLANCED = "This window was only glanced at, which rules out no class."
 # What lets through more of the light than this holds no stain. Glass is at least this bright.

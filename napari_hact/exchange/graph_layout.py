@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from napari_hact.runtime.errors import InputError
 
-Location = str | PathLike[str]
+type Location = str | PathLike[str]
 
 PLACES = ("cell_graphs", ".bin"), ("tissue_graphs", ".bin"), ("assignment_matrices", ".h5")
 

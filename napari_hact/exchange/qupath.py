@@ -24,7 +24,7 @@ from napari_hact.review.scan import Scan, Window
 from napari_hact.runtime.files import replacing
 from napari_hact.spec.answer import Answer, ModelNote
 
-Feature = dict[str, Any]
+type Feature = dict[str, Any]
 
 _NUCLEUS = "Nucleus", "#00e5a0"
 

@@ -20,7 +20,7 @@ from napari_hact.review.diagnoses import Reading
 from napari_hact.review.review import Review
 from napari_hact.spec.answer import Answer, ModelNote
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 _LAST = "n_nuclei", "tissue_mm2", "model", "message"
 _SECOND = "second_model", "second_status", "second_prediction", "second_among"

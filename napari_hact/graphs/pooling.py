@@ -22,7 +22,7 @@ ORIENTATIONS = [
     (transposed, flip_rows, flip_rows != mirrored)
     for transposed, mirrored, flip_rows in product((False, True), repeat=3)
 ]
-Orientation = tuple[bool, bool, bool]
+type Orientation = tuple[bool, bool, bool]
 
 _CORNERS = (0, 0), (0, 1), (1, 0), (1, 1)
 
@@ -47,7 +47,7 @@ class Views:
         return fractions * points_um.new_tensor(self.image_shape) - 0.5
 
 
-Pyramid = Sequence[Sequence[Views]]
+type Pyramid = Sequence[Sequence[Views]]
 """The views of a region at each scale, finest first."""
 
 

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-RGB = NDArray[np.uint8]
-Mask = NDArray[np.bool_]
-Labels = NDArray[np.int32]
-Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.int64]
-Shape = tuple[int, int]
-SizeUm = tuple[float, float]
+type RGB = NDArray[np.uint8]
+type Mask = NDArray[np.bool_]
+type Labels = NDArray[np.int32]
+type Floats = NDArray[np.floating[Any]]
+type Indices = NDArray[np.int64]
+type Shape = tuple[int, int]
+type SizeUm = tuple[float, float]
 
 
 def shape_at(size_um: SizeUm, mpp: float) -> Shape:

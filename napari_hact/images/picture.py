@@ -19,7 +19,7 @@ from napari_hact.images.outlines import area_within, shared_area
 from napari_hact.images.region import Region
 from napari_hact.runtime.errors import InputError, MissingPixelSizeError
 
-PixelSize = tuple[float, float]
+type PixelSize = tuple[float, float]
 """Micrometres per pixel, down and across."""
 
 FINEST_MPP = 0.5

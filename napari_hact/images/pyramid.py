@@ -11,7 +11,7 @@ from napari_hact.images.grids import RGB, Floats, Mask, Shape
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.runtime.errors import naming_errors
 
-BoxReader = Callable[[int, int, int, int], RGB]
+type BoxReader = Callable[[int, int, int, int], RGB]
 """Gives the pixels at a top and a left, of a height and a width."""
 
 _BLOCK = 2048

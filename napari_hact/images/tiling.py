@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from napari_hact.images.grids import Shape
 
-Window = tuple[slice, slice]
+type Window = tuple[slice, slice]
 
 
 class Tile(NamedTuple):

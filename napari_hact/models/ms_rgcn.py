@@ -25,9 +25,9 @@ from napari_hact.spec.encoders import N_SCALES
 _HIDDEN = 128
 MAX_GLOBAL_TILES = 5000
 
-_Edges = tuple[Tensor, Tensor]
+type _Edges = tuple[Tensor, Tensor]
 """Their ends, and their relations."""
-_Convolve = Callable[["RelationalLayer", Tensor], Tensor]
+type _Convolve = Callable[["RelationalLayer", Tensor], Tensor]
 
 
 def graph_of_each_tile(graph: GraphTensors) -> Tensor:

@@ -17,9 +17,9 @@ from napari_hact.images.grids import Floats, Labels, Mask, Shape, resize, resize
 from napari_hact.images.region import Region
 from napari_hact.spec.answer import CANNOT_TELL, Answer, ModelNote
 
-Heat = NDArray[np.uint8]
+type Heat = NDArray[np.uint8]
 RGBA = NDArray[np.uint8]
-Ramp = tuple[tuple[float, float, float, float], ...]
+type Ramp = tuple[tuple[float, float, float, float], ...]
 
 # Clear through green to yellow: it rises in lightness, and none of it occurs in H&E. Pure yellow
 # would look like eosin in tritanopia, and teal like any H&E in the other dichromacies.

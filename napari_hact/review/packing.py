@@ -17,7 +17,7 @@ from napari_hact.images.grids import RGB
 from napari_hact.images.limits import check_pixel_count
 from napari_hact.runtime.errors import InputError, describe, explaining
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 _JPEG_QUALITY = 92

@@ -24,7 +24,7 @@ LESION_WASH, LESION_OUTLINE = "#ffd500", LESION_LINE
 _GLANCED = "#ffffff"
 _FAINTEST = SUSPECTED / 2
 
-_Colour = tuple[int, ...]
+type _Colour = tuple[int, ...]
 
 
 def map_names(slide: SlideMap) -> list[str]:

@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import cache, partial
+from itertools import batched
 from threading import Barrier, Event
-from typing import TypeVar
 
 import torch
 
@@ -19,8 +19,7 @@ _LANES = 2
 _REPORT_SECONDS = 0.1
 _CALLS_AT_ONCE = 8
 
-Result = TypeVar("Result")
-Job = Callable[[Progress], object]
+type Job = Callable[[Progress], object]
 
 
 def side_by_side(jobs: Mapping[str, Job], progress: Progress) -> None:
@@ -52,16 +51,18 @@ def side_by_side(jobs: Mapping[str, Job], progress: Progress) -> None:
         wait([each for each in futures.values() if not each.cancel()])
 
 
-def in_lanes(calls: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Callable[[], Result]]]:
+def in_lanes[Result](
+    calls: Sequence[Callable[[], Result]],
+) -> Iterator[tuple[int, Callable[[], Result]]]:
     """Yield each call's index, and what gives its result. Nothing runs between the yields."""
     if (threads := torch.get_num_threads()) < _LANES:
         yield from enumerate(calls)
         return
-    for start in range(0, len(calls), _CALLS_AT_ONCE):
+    for some in batched(enumerate(calls), _CALLS_AT_ONCE):
         lanes = _lanes(threads, os.getpid())
-        futures = [lanes.submit(each) for each in calls[start : start + _CALLS_AT_ONCE]]
-        wait(futures)
-        yield from enumerate((each.result for each in futures), start)
+        futures = {index: lanes.submit(call) for index, call in some}
+        wait(futures.values())
+        yield from ((index, each.result) for index, each in futures.items())
 
 
 @cache

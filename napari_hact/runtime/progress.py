@@ -5,7 +5,7 @@ from threading import Event
 
 from napari_hact.runtime.errors import CancelledError
 
-Progress = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 """Called with what is being done and the fraction done. It cancels by raising."""
 
 

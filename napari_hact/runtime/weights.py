@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from threading import get_ident
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
@@ -19,8 +19,6 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from napari_hact.runtime.device import device_of, inference_precision
 from napari_hact.runtime.errors import ModelError
 from napari_hact.runtime.files import replacing
-
-Network = TypeVar("Network", bound=nn.Module)
 
 MAX_CHECKPOINT_BYTES = 2_000_000_000
 # Room for the layers that are cut off a backbone, and the cost of a tensor however small.
@@ -48,7 +46,7 @@ def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
         draft.write_bytes(save(tensors))
 
 
-def load_weights(network: Network, path: Path, device: torch.device) -> Network:
+def load_weights[Network: nn.Module](network: Network, path: Path, device: torch.device) -> Network:
     """Fill `network` from `path` and make it ready to predict on `device`."""
     try:
         network.load_state_dict(load_file(path))
@@ -95,7 +93,9 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
     return {str(name).removeprefix("module."): tensor for name, tensor in state.items()}
 
 
-def fill_from_checkpoint(network: Network, state: Mapping[str, Tensor], name: str) -> Network:
+def fill_from_checkpoint[Network: nn.Module](
+    network: Network, state: Mapping[str, Tensor], name: str
+) -> Network:
     """Every tensor must have its place. The error names the first that does not."""
     wanted, given = (
         {key: value.shape for key, value in each.items() if "num_batches_tracked" not in key}
@@ -131,14 +131,14 @@ class Foreign(nn.Module):
         return torch.autocast(device.type, precision, enabled=precision != torch.float32)
 
 
-def for_inference(network: Network) -> Network:
+def for_inference[Network: nn.Module](network: Network) -> Network:
     """Without batch norms, and in half the precision where that is faster."""
     if isinstance(network.eval().requires_grad_(False), Foreign):
         return network
     return folded(network).to(inference_precision(device_of(network))).requires_grad_(False)
 
 
-def folded(network: Network) -> Network:
+def folded[Network: nn.Module](network: Network) -> Network:
     """Fold each batch norm into the convolution declared before it."""
     for parent in list(network.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
@@ -148,7 +148,7 @@ def folded(network: Network) -> Network:
     return network
 
 
-def shared_network(
+def shared_network[Network: nn.Module](
     blank: Callable[..., Network],
     shape: tuple[Hashable, ...],
     path: Path,

@@ -5,13 +5,11 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 from unittest.mock import patch
 
 from napari_hact.runtime.bundled import release
 from napari_hact.runtime.errors import HactError, InputError, explaining
-
-Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 15
 _QUEUED_PER_THREAD = 4
@@ -28,7 +26,7 @@ class Workers:
     def __init__(self, client: Any = None) -> None:
         self._client = client
 
-    def run(
+    def run[Result](
         self, calls: Sequence[Callable[[], Result]]
     ) -> Iterator[tuple[int, Callable[[], Result]]]:
         """Yield each call's index as it ends, and what gives its result or raises its error."""

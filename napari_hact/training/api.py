@@ -31,7 +31,7 @@ from napari_hact.training.papers.importing import import_checkpoint
 from napari_hact.training.run import run_training
 from napari_hact.training.splits.assignment import related_groups
 
-Location = str | PathLike[str]
+type Location = str | PathLike[str]
 
 
 def train(

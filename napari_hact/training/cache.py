@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from joblib import Memory
 
@@ -17,11 +17,9 @@ from napari_hact.runtime.workers import Workers
 
 MAX_BYTES = 20 * 10**9
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
-class CacheEntry(Generic[Result]):
+class CacheEntry[Result]:
     """Calling it gives a result, from the cache if it is there."""
 
     key: tuple[object, ...]
@@ -31,7 +29,7 @@ class CacheEntry(Generic[Result]):
         return cached(self.key, self.make)
 
 
-def compute_all(
+def compute_all[Result](
     entries: Sequence[CacheEntry[Result]], workers: Workers
 ) -> Iterator[tuple[int, Callable[[], Result]]]:
     """Like `Workers.run`, for what is not in this computer's cache yet."""
@@ -45,7 +43,7 @@ def compute_all(
         yield missing[number], CacheEntry(entries[missing[number]].key, result)
 
 
-def cached(key: tuple[object, ...], make: Callable[[], Result]) -> Result:
+def cached[Result](key: tuple[object, ...], make: Callable[[], Result]) -> Result:
     """`key` must name all that the result depends on but the code. Arrays are mapped, not read."""
     faults: list[Exception] = []
 
@@ -85,5 +83,5 @@ def _store(folder: Path) -> Any:
     return Memory(folder, mmap_mode="c", verbose=0).cache(_computed, ignore=["make"])
 
 
-def _computed(key: str, make: Callable[[], Result]) -> Result:
+def _computed[Result](key: str, make: Callable[[], Result]) -> Result:
     return make()

@@ -12,7 +12,7 @@ GRAPHS = "Building graphs"
 NETWORK = "Training the graph network"
 SCORING = "Scoring"
 
-Note = Callable[[str], None]
+type Note = Callable[[str], None]
 """Tells the user something that is not an error."""
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-Changes = dict[str, Any]
+type Changes = dict[str, Any]
 """An architecture's settings by name, and those of the preprocessing as `stage.name`."""
 
 

@@ -11,7 +11,7 @@ from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 from napari_hact.runtime.errors import CancelledError, HactError, describe
 from napari_hact.runtime.progress import Progress
 
-Work = Callable[[Progress], Iterable[Any]]
+type Work = Callable[[Progress], Iterable[Any]]
 """Runs in a worker, so it must touch no layer and no widget."""
 
 NETWORKS = ThreadPoolExecutor(max_workers=1, thread_name_prefix="napari-hact networks")

@@ -50,7 +50,7 @@ class Signature(NamedTuple):
     keypoints: Keypoints
 
 
-Signatures = Sequence[Signature]
+type Signatures = Sequence[Signature]
 
 
 def signature_of(image: Region, tissue: Mask) -> Signature:

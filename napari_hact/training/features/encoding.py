@@ -42,7 +42,7 @@ _FOCUS_SHARE = 0.08, 0.3
 _FOCUS_WEIGHT = 0.05
 _MAX_PLACES = 2000
 
-Teacher = Callable[[HeteroData], Tensor]
+type Teacher = Callable[[HeteroData], Tensor]
 """Gives a graph's logits."""
 
 

@@ -140,7 +140,7 @@ class Prepared:
         return cached(("levels", self.key, zoom.levels), make)
 
 
-Labelled = Sequence[tuple[Prepared, int]]
+type Labelled = Sequence[tuple[Prepared, int]]
 """Prepared cases, each with the index of its label."""
 
 

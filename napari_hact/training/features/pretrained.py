@@ -26,9 +26,9 @@ from napari_hact.training.features.foundation_models import foundation_model
 
 IMAGENET_WEIGHTS = "resnet18.tv_in1k"
 
-Fetch = Callable[[str, Mapping[str, Any]], Pretrained]
+type Fetch = Callable[[str, Mapping[str, Any]], Pretrained]
 
-_Values = Mapping[str, Any]
+type _Values = Mapping[str, Any]
 
 _PREFIX = re.compile("^(hf[-_]hub|local-dir):")
 _MODULE = re.compile(r"^(torch\.nn|nn|timm\.layers)\.")

@@ -17,7 +17,7 @@ from napari_hact.viewer.review.jobs import Answered
 from napari_hact.viewer.state.review import ReviewState
 from napari_hact.viewer.worker import FILES, Runner
 
-_Listed = list[Input] | str | tuple[int, ListedCase]
+type _Listed = list[Input] | str | tuple[int, ListedCase]
 
 
 def _list_cases(folder: Path, copies: WorkingCopies, _: Progress) -> Iterator[_Listed]:

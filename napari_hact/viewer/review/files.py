@@ -37,7 +37,7 @@ from napari_hact.viewer.widgets.image_picker import ImagePicker
 from napari_hact.viewer.widgets.layouts import fill, row
 from napari_hact.viewer.worker import FILES, Runner, single_shot
 
-Writer = Callable[[Review, Path], None]
+type Writer = Callable[[Review, Path], None]
 
 _SAVE_KEY = "Alt+S"
 _NOTICE = "For research use only"
