@@ -5,13 +5,12 @@
 
 import argparse
 import os
+import re
 import shlex
 import subprocess
 import sys
 import venv
 from pathlib import Path
-
-from napari_hact.viewer.display import NO_DISPLAY, has_display
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
@@ -25,6 +24,16 @@ TASKS = {
 }
 
 
+def version_in(path: Path, key: str) -> tuple[int, ...]:
+    """The major and minor version on the line that starts with `key`, or nothing."""
+    text = path.read_text("utf-8") if path.exists() else ""
+    found = re.search(rf"(?m)^{key}\D*(\d+)\.(\d+)", text)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+REQUIRED = version_in(ROOT / "pyproject.toml", "requires-python")
+
+
 def call(program: str, *arguments: str) -> None:
     environment = os.environ | ({"OMP_NUM_THREADS": "1"} if program == "pytest" else {})
     if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=environment):
@@ -35,19 +44,32 @@ def install(extra: str) -> None:
     """Install once for each state of the requirements, so that later starts need no network."""
     requirements = (ROOT / "pyproject.toml").read_bytes()
     stamp = ENVIRONMENT / f"installed-{extra}"
-    if not stamp.exists() or stamp.read_bytes() != requirements:
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    made_by = version_in(ENVIRONMENT / "pyvenv.cfg", "version")
+    if made_by < REQUIRED or not stamp.exists() or stamp.read_bytes() != requirements:
+        # What was installed for another Python is of no use to this one.
+        is_foreign = made_by != sys.version_info[:2]
+        venv.create(ENVIRONMENT, clear=is_foreign, with_pip=True, symlinks=os.name != "nt")
         call("python", "-m", "pip", "install", "--editable", f".[{extra}]")
         stamp.write_bytes(requirements)
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=TASKS)
     task = parser.parse_args().task
+    if sys.version_info < REQUIRED:
+        needed, own = (".".join(map(str, each[:2])) for each in (REQUIRED, sys.version_info))
+        parser.exit(2, f"Error: napari-hact needs Python {needed} or later, and this is {own}.\n")
+    # Only now, as an older Python may not be able to read the package.
+    from napari_hact.viewer.display import NO_DISPLAY, has_display
+
     if task == "view" and not has_display():
         parser.exit(2, f"Error: {NO_DISPLAY}\n")
     extra, commands = TASKS[task]
     install(extra)
     for command in commands:
         call(*shlex.split(command))
+
+
+if __name__ == "__main__":
+    main()
