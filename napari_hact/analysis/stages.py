@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import numpy as np
 import torch
@@ -66,11 +66,8 @@ from napari_hact.spec.task import Task
 
 _SIDE_BY_SIDE_MM2 = 5.0
 
-Made = TypeVar("Made")
-Arguments = ParamSpec("Arguments")
 
-
-def _stage(
+def _stage[**Arguments, Made](
     make: Callable[Concatenate["Stages", Arguments], Made],
 ) -> Callable[Concatenate["Stages", Arguments], Made]:
     """Run the method at most once, and not at all if its result was given."""
@@ -284,7 +281,7 @@ class Stages:
         inputs = kind, self.nuclei(), self.superpixels(), self.encoder_input(), self.encoder
         return self._reused(paper_node_features, *inputs, progress=progress)
 
-    def _reused(
+    def _reused[Made](
         self, make: Callable[..., Made], *inputs: Any, slot: int = 0, **manner: Any
     ) -> Made:
         """The earlier result if the inputs are the same. `manner` has no bearing on the result."""

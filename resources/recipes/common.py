@@ -5,11 +5,8 @@ import pickle
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from napari_hact.runtime.progress import Progress
-
-Made = TypeVar("Made")
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -32,7 +29,7 @@ def log_every(seconds: float) -> Progress:
     return log
 
 
-def kept(path: Path, make: Callable[[], Made]) -> Made:
+def kept[Made](path: Path, make: Callable[[], Made]) -> Made:
     """The result of a slow step, from an earlier call if there was one."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from common import log_every
 from runs import RUNS
-from torch_geometric.data import HeteroData
 from trials import Trial, all_trials
 
 from napari_hact.analysis.stages import Stages
@@ -19,6 +18,7 @@ from napari_hact.models.explainers import explain
 from napari_hact.models.model import Model
 from napari_hact.models.quality import Quality
 from napari_hact.runtime.errors import RefusedError
+from napari_hact.runtime.torch_libraries import HeteroData
 from napari_hact.spec.architectures import HactSettings, MsRgcnSettings
 from napari_hact.training.cache import cached
 from napari_hact.training.variants import TYPED

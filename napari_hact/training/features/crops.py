@@ -128,7 +128,7 @@ class Sampler:
             # Each part is scored by itself, so a small focus keeps features of its own.
             dataset = self._strata[stratum].dataset
             peers = [n for n, each in enumerate(self._strata) if each.dataset == dataset]
-            inset, inset_truth = self._cut(rng.choice(peers), crop, rng)
+            inset, inset_truth = self._cut(int(rng.choice(peers)), crop, rng)
             # A real focus is stained like its surroundings, so colour must not give it away.
             shift = rng.random() * np.subtract(cv2.mean(image), cv2.mean(inset))
             paste(cv2.add(inset, shift), inset_truth, rng.uniform(0.15, 0.5))
