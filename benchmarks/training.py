@@ -1,4 +1,4 @@
-"""Time and score training with its defaults, on prostate tissue that the breast models have not met.
+"""Time and score training with its defaults, on prostate tissue that its start has not met.
 
 Each Zurich patch is mirrored out to 775 x 520 pixels of 0.62 µm. 110 are given to `train`, and the
 other 90 score it. The patches have lost their patients, so the score may flatter.

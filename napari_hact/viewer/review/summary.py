@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QTextOption
 from qtpy.QtWidgets import (
     QCheckBox,
     QDialog,
@@ -54,6 +55,7 @@ class SummaryDialog(QDialog):
         self.blinded_only = QCheckBox("Blinded readings only")
         self.blinded_only.setToolTip(_BLINDED_TIP)
         self.page = QTextBrowser()
+        self.page.setWordWrapMode(QTextOption.WrapMode.WordWrap)
         self.page.setStyleSheet("QTextBrowser { background: white; color: #1a1a1a; }")
         self.table = QTableWidget(0, len(_COLUMNS))
         self.table.setHorizontalHeaderLabels(_COLUMNS)
