@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from hypothesis import settings
 from made_hover_net import imitation, seeded_state
 from PIL import Image
@@ -33,6 +33,16 @@ ROOT = Path(__file__).parents[1]
 def _keep_out_of_the_users_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(HOME_VARIABLE, str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _wait_at_most_a_day_for_the_hub():
+    """Some mirrors set a timeout of years, and httpcore2 2.19 overflows on one over 24 days."""
+    seconds = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_ETAG_TIMEOUT", str(seconds))
+        patch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", seconds)
         yield
 
 
