@@ -70,7 +70,7 @@ class Maps:
         """With the lesion map that follows from them."""
         if patterns is None or self.tiles is None:
             return self
-        lesion = np.append(0, 1 - patterns[:, 0]).astype(np.float32)[self.tiles.labels]
+        lesion = np.pad(1 - patterns[:, 0], (1, 0)).astype(np.float32)[self.tiles.labels]
         return replace(self, patterns=patterns, lesion=lesion)
 
     def decisive_places(self, name: str) -> list[Floats]:

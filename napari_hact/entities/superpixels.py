@@ -64,7 +64,7 @@ def merge_by_colour(labels: Labels, image: RGB, threshold: float, max_pixels: fl
         pairs = np.hstack([pairs[:, ~stale], fresh])
         distance = np.append(distance[~stale], measure(fresh))
     numbers = np.unique(merged_into, return_inverse=True)[1] + 1
-    return np.append(0, numbers).astype(np.int32)[labels]
+    return np.pad(numbers, (1, 0)).astype(np.int32)[labels]
 
 
 def _mutually_closest(sorted_pairs: Indices, count: int) -> Indices:

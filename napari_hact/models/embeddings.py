@@ -103,7 +103,7 @@ def lesion_map(
     areas_um2 = np.full(len(grid.graph), _LESION_UM**2)
     shares = nuclear_shares(nuclei, tile_owners(nuclei, grid), areas_um2) @ _LESION_TYPES
     lesion = severe.numpy() * np.tanh(shares / _CELLULAR_SHARE)
-    return np.append(0, lesion).astype(np.float32)[grid.labels]
+    return np.pad(lesion, (1, 0)).astype(np.float32)[grid.labels]
 
 
 def _neighbourhood_means(grid: TileGrid, values: Tensor) -> Tensor:

@@ -188,7 +188,7 @@ def _ranks(values: Floats) -> Floats:
 
 
 def _painted(labels: Labels, heat: Floats) -> Heat:
-    return np.append(0, np.round(255 * heat)).astype(np.uint8)[labels]
+    return np.pad(np.round(255 * heat), (1, 0)).astype(np.uint8)[labels]
 
 
 def _is_filled(maps: Maps) -> Mask:

@@ -67,6 +67,6 @@ def _typed_by_overlap(labels: Labels, place: Region, before: Paintable) -> Segme
     if place.lies_as(before.place) and labels.shape == old.labels.shape:
         is_shared = (labels > 0) & (old.labels > 0)
         origins[labels[is_shared]] = old.labels[is_shared]
-    names, confidence = np.append("", old.types.names), np.append(0, old.types.confidence)
+    names, confidence = np.append("", old.types.names), np.pad(old.types.confidence, (1, 0))
     types = Types(names[origins[1:]], confidence[origins[1:]])
     return Segmentation(labels, place.size_um, types=types)

@@ -133,7 +133,7 @@ def measure(
     low, high = np.percentile(np.nan_to_num(values), [2, 98]).tolist()
     shades = 1 + 254 * (np.nan_to_num(values) - low).clip(0, high - low) / (high - low or 1)
     colours = [(0, 0, 0, 0), *AVAILABLE_COLORMAPS["viridis"].colors[1:]]
-    pixels = np.append(0, shades.round()).astype(np.uint8)[found.labels]
+    pixels = np.pad(shades.round(), (1, 0)).astype(np.uint8)[found.labels]
     return _raster(MEASURE, "image", pixels, region, **_shaded(colours, "measure")), (low, high)
 
 
@@ -305,7 +305,7 @@ def _objects(
     contours = _raster(toggle, "labels", found.labels, region, colormap=cycle, contour=1)
     if types is None:
         return [contours]
-    pixels = np.append(0, _numbered(types, key)).astype(np.uint8)[found.labels]
+    pixels = np.pad(_numbered(types, key), (1, 0)).astype(np.uint8)[found.labels]
     colours: dict[int | None, str] = dict(enumerate(key.values(), start=1))
     colours[None] = "transparent"
     tint = _raster(toggle, "labels", pixels, region, opacity, colormap=colours)
