@@ -92,7 +92,7 @@ def _orientations(hashes: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:
     """Mirroring an image negates its odd frequencies."""
     flips = np.ones(_HASH_SIZE, np.float32), np.resize([1, -1], _HASH_SIZE).astype(np.float32)
     for turned, down, across in product((hashes, hashes.mT), flips, flips):
-        yield turned * np.outer(down, across)
+        yield turned * down[:, None] * across
 
 
 def _keypoints(image: Region) -> Keypoints:

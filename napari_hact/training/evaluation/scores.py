@@ -70,7 +70,7 @@ def score(
             scores["quadratic_kappa"] = 1 - (confusion * cost).sum(axis=(1, 2)) / by_chance
         for name, (counted, of) in (shares or {}).items():
             scores[name] = weights @ (counted & of) / (weights @ of)
-    scores |= {f"f1_{classes[label]}": f1[:, label] for label in present}
+    scores |= {f"f1_{classes[label]}": f1[:, label] for label in present.tolist()}
     return {name: _estimate(each, count) for name, each in scores.items() if np.isfinite(each[0])}
 
 
