@@ -143,7 +143,9 @@ def train_encoder(
     def fixed_batches() -> list[Batch]:
         rng = np.random.default_rng(schedule.seed)
         held_out = Sampler(validation, encoder, zoom, side)
-        return [held_out.plain(rng, schedule.batch_size) for _ in range(_VALIDATION_BATCHES)]
+        # Or a short schedule would spend longer on its checks than on learning.
+        count = min(_VALIDATION_BATCHES, 1 + schedule.steps // 30)
+        return [held_out.plain(rng, schedule.batch_size) for _ in range(count)]
 
     def validate(average: TunedEncoder) -> tuple[float, float]:
         results = [_losses(average, batch, allowed, schedule) for batch in fixed_batches()]
