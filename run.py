@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # Two test processes of one thread each are faster than one process of two.
-PYTEST = "pytest --numprocesses 2 --dist loadfile"
+# In their own order, the files with a few long tests do not come last.
+PYTEST = "pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder"
 TASKS = {
     "view": ("all", ["napari-hact view --sample"]),
     "test": ("test", ["ruff check .", "ruff format --check .", "mypy", "lint-imports", PYTEST]),

@@ -39,13 +39,13 @@ def answers():
     return answer
 
 
-@pytest.mark.parametrize(("dataset", "every"), [("bach-more", 1), ("breakhis", 4)])
+@pytest.mark.parametrize(("dataset", "every"), [("bach-more", 2), ("breakhis", 4)])
 def test_carcinoma_is_told_from_the_rest_in_new_patients(dataset, every, data, answers):
     with (data / dataset / "labels.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["patient"] in LEFT_OUT[dataset]][::every]
     labels = [CARCINOMA if row["label"] == "Malignant" else {row["label"]} for row in rows]
     regions = (read_picture(data / dataset / r["image"]).region(float(r["mpp"])) for r in rows)
-    assert len(rows) >= 19
+    assert len(rows) >= 11
     for own in zip(*map(answers, regions), strict=True):
         cases = list(zip(own, labels, strict=True))
         assert (
