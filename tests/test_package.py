@@ -17,6 +17,11 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 
+def printed_by(code, environment=None):
+    """In a process of its own, which has imported nothing yet."""
+    return subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).strip()
+
+
 def test_the_two_manifests_are_one():
     assert (ROOT / "napari.yaml").read_bytes() == (ROOT / "napari_hact/napari.yaml").read_bytes()
 
@@ -37,7 +42,7 @@ def test_help_and_the_docks_do_not_wait_for_torch():
         "napari_hact.viewer.pipeline.dock, napari_hact.viewer.train.dock; "
         "print('torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+    assert printed_by(code) == "False"
 
 
 @pytest.mark.parametrize("more", ["explainer='gnnexplainer').status", ").graph"])
@@ -46,7 +51,7 @@ def test_what_loads_triton_works_after_napari_has_drawn(more):
         "import napari, napari_hact; napari.Viewer(); "
         f"print(bool(napari_hact.classify({str(SAMPLE)!r}, {more}))"
     )
-    assert "True" in subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "True" in printed_by(code)
 
 
 def test_reading_a_card_needs_no_torch():
@@ -54,7 +59,7 @@ def test_reading_a_card_needs_no_torch():
         "import sys; from napari_hact.spec.folder import installed_models; "
         "print(len(installed_models()), 'torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split()[1] == "False"
+    assert printed_by(code).split()[1] == "False"
 
 
 def test_classifying_leaves_the_host_process_as_it_was():
@@ -69,7 +74,7 @@ def test_classifying_leaves_the_host_process_as_it_was():
     )
     # Another test may have run a command in this process.
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_CACHE_CAPACITY")}
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
+    printed = printed_by(code, environment)
     assert printed.split() == ["True", "False"]
 
 
@@ -79,7 +84,7 @@ def test_importing_pytorch_geometric_leaves_torch_as_it_was():
         "import napari_hact.runtime.torch_libraries; "
         "print(vars(torch.jit).get('script') is before.get('script'))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True"
+    assert printed_by(code) == "True"
 
 
 def test_the_bundle_is_under_90_mb_and_each_file_under_50():
